@@ -1,0 +1,1 @@
+"""The result store: ids, atomic writes and checkpoints."""
