@@ -1,0 +1,1 @@
+"""From runs to conclusions: tables, statistics, plots and the report."""

@@ -1,0 +1,104 @@
+"""Plots of final scores and of a policy's actions. Each draws a table that the user can have too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from workbench.analysis.settings import labels, number, references
+from workbench.analysis.statistics import direction
+from workbench.analysis.style import INK, mark, panels, plain
+from workbench.analysis.wording import PALETTE, better
+
+VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c"}
+MOST_CELLS, MOST_POINTS = 200, 5000
+
+
+def draw_comparison(
+    table: pd.DataFrame, runs: pd.DataFrame, metric: str, keys: Sequence[str], apart: Sequence[str], top: int, ax: Any
+) -> np.ndarray:
+    """A row a setting: its mean and interval over its seeds' scores, and its verdict."""
+    scales = list(table.groupby(labels(table, apart), sort=False))
+    keys = [key for key in keys if key not in apart]
+    height = len(scales) * (1.2 + 0.3 * max(len(rows[:top]) for _, rows in scales))
+    axes = panels(len(scales), 1, (8, height), ax)[:, 0]
+    for panel, (scale, rows) in zip(axes, scales, strict=True):
+        shown = rows[:top].reset_index(drop=True)
+        own = runs[runs["setting"].isin(rows["setting"])]
+        seeds = own[own["status"] == "done"].merge(shown["setting"].reset_index(name="setting"))
+        colors = shown["verdict"].map(VERDICTS)
+        panel.scatter(seeds[metric], seeds["index"] + 0.25, s=9, c=list(colors[seeds["index"]]), alpha=0.45, lw=0)
+        panel.hlines(shown.index, shown["low"], shown["high"], list(colors), lw=2)
+        panel.scatter(shown["mean"], shown.index, s=40, c=list(colors), zorder=3)
+        for y, (verdict, failed) in enumerate(zip(shown["verdict"], shown["failed"], strict=True)):
+            text = f"{verdict}, {failed} failed" if failed else verdict
+            panel.text(1.02, y, text, color=colors[y], size=9, va="center", transform=panel.get_yaxis_transform())
+        panel.set_yticks(shown.index, labels(shown, keys, named=False).map(plain))
+        panel.set(ylim=(len(shown) + 0.2, -0.6), ylabel=plain(", ".join(keys)))
+        panel.set_xlabel(plain(f"{metric} ({better(metric)}): mean, 95% interval and seeds"))
+        title = [str(scale)] * bool(apart) + [f"the top {top} of {len(rows)} settings"] * (len(rows) > top)
+        panel.set_title(plain(": ".join(title)), fontsize=10)
+        panel.grid(axis="x")
+        mark(panel, references(own, metric) if len(seeds) else {}, vertical=True)
+    return axes
+
+
+def draw_heatmap(grid: pd.DataFrame, metric: str, ax: Any) -> Axes:
+    """The means of a grid of settings, darker where they are better."""
+    means = grid["mean"].astype(float)
+    texts = means.map(number) + grid["failed"].map(lambda failed: "†" if failed > 0 else "")
+    # Colours go by rank, so that one terrible setting doesn't make all the others look alike.
+    rank = pd.Series(direction(metric) * means.to_numpy().ravel()).rank(method="dense", pct=True)
+    shades = pd.DataFrame(rank.to_numpy().reshape(means.shape), means.index, means.columns)
+    panel = _draw_cells(shades, texts, grid["verdict"].isin(["best", "tied"]), ax)
+    key = "darker is better, bold is not shown to be worse" + ", † has failed runs" * bool(
+        grid["failed"].any(axis=None)
+    )
+    panel.set_title(plain(f"mean {metric}\n{key}"), fontsize=10)
+    return panel
+
+
+def draw_confusion(predictions: pd.DataFrame, ax: Any) -> Axes:
+    """How often each true action was taken for each other. A row's shades sum to one."""
+    counts = predictions.groupby(["true", "predicted"], observed=False).size().unstack()
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    panel = _draw_cells(shares, counts.map("{:,}".format), pd.DataFrame(np.eye(len(counts), dtype=bool)), ax)
+    panel.set_title(f"{np.trace(counts) / len(predictions):.1%} of {len(predictions):,} actions match", fontsize=10)
+    return panel
+
+
+def draw_actions(predictions: pd.DataFrame, ax: Any) -> np.ndarray:
+    """Predicted against true actions, a panel a dimension."""
+    dimensions = predictions.groupby("dimension")
+    rows = -(-dimensions.ngroups // 4)
+    columns = -(-dimensions.ngroups // rows)
+    axes = panels(rows, columns, (2.8 * columns + 0.8, 2.8 * rows + 0.6), ax).ravel()
+    for panel, (dimension, steps) in zip(axes, dimensions, strict=False):
+        shown = steps.sample(min(len(steps), MOST_POINTS), random_state=0)
+        panel.scatter(shown["true"], shown["predicted"], s=5, color=PALETTE[0], alpha=0.3, lw=0, rasterized=True)
+        panel.axline([steps["true"].mean()] * 2, slope=1, color=INK, lw=0.8)
+        error = np.square(steps["true"] - steps["predicted"]).mean()
+        panel.set_title(f"action {dimension}: squared error {number(error)}", fontsize=10)
+        panel.set(xlabel="true", ylabel="predicted")
+        panel.set_aspect("equal", "datalim")
+    for panel in axes[dimensions.ngroups :]:
+        panel.set_visible(False)
+    return axes[: dimensions.ngroups]
+
+
+def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, bold: pd.DataFrame, ax: Any) -> Axes:
+    """A table of `texts` on `shades` from 0 to 1. One too large to read is drawn without them."""
+    rows, columns = shades.shape
+    panel = panels(1, 1, (min(0.8 * columns + 3.2, 14), min(0.34 * rows + 2, 12)), ax)[0, 0]
+    panel.imshow(shades, cmap="Blues", vmin=0, vmax=1.15, aspect="auto", interpolation="nearest")
+    for (y, x), shade in np.ndenumerate(shades) if shades.size <= MOST_CELLS else ():
+        look = {"color": "white" if shade > 0.65 else "black", "weight": "bold" if bold.iat[y, x] else "normal"}
+        panel.text(x, y, texts.iat[y, x], ha="center", va="center", fontsize=9, **look)
+    for axis, names, most in ((panel.xaxis, shades.columns, 14), (panel.yaxis, shades.index, 50)):
+        ticks = range(0, len(names), -(-len(names) // most))
+        axis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
+        axis.set_label_text(plain(names.name))
+    panel.spines[:].set_visible(False)
+    return panel

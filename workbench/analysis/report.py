@@ -1,0 +1,89 @@
+"""One HTML page, with nothing to fetch, that says what a sweep found."""
+
+import base64
+import io
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.results import Results
+from workbench.analysis.settings import categories, number
+from workbench.runs.store import write_atomically
+
+STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd; font-size: 1.2rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #eee }
+td, pre { overflow-wrap: anywhere } pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
+img { display: block; max-width: 100%; margin: 1.5rem 0 }
+"""
+
+
+def write_report(results: Results, out: Path) -> None:
+    """Write the verdicts, plots, data, failures and commands of `results` to the file `out`."""
+    if out.is_dir():
+        raise ValueError(f"{out} is a folder. Name a file, such as {out / 'report.html'}.")
+    title = escape(str(results[0].config.get("name", "Sweep")))
+    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>'
+    body = "\n".join(_sections(results))
+    page = f'<!doctype html><html lang="en"><head>{head}<style>{STYLE}</style></head><body><h1>{title}</h1>{body}'
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, f"{page}</body></html>".encode(errors="replace"))
+
+
+def _sections(results: Results) -> Iterator[str]:
+    runs = results.runs
+    yield "<h2>Verdicts</h2>" + results._summary().html()
+    yield "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
+    if (runs["status"] == "done").any():
+        yield _image(results.plot_comparison(), "Each setting's mean, interval and seeds")
+
+    yield "<h2>What varied</h2>"
+    values = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
+    varied = pd.DataFrame({"key": list(values), "values": list(values.values())})
+    if results.varied and not results.scales(results.default_metric) and (runs["status"] == "done").any():
+        shares = results.variance_explained().dropna().rename(columns={"source": "key"})
+        shares[f"share of the variance of {results.default_metric}"] = shares.pop("share").map("{:.0%}".format)
+        yield _table(shares.merge(varied, how="left")[[*varied, shares.columns[-1]]] if len(shares) > 2 else varied)
+        if len(results.varied) > 1:
+            yield _image(results.plot_heatmap(), "The settings' means as a grid")
+    else:
+        yield _table(varied)
+    yield "<h2>Curves</h2>" + _image(results.plot(), "Learning curves")
+
+    datasets = [results[row] for row in runs.drop_duplicates(["dataset", "data_fingerprint"]).index]
+    yield "<h2>Data</h2>"
+    for run in datasets:
+        facts = {"dataset": run.config["dataset"]["name"], **run.info["data"]}
+        facts = {
+            key: value for key, value in facts.items() if value is not None and not key.startswith(("train_", "val_"))
+        }
+        texts = [number(value) if isinstance(value, float) else str(value) for value in facts.values()]
+        yield f"<p>{_table(pd.DataFrame({'key': list(facts), 'value': texts}), header=False)}</p>"
+
+    failures = runs.loc[runs["status"].isin(["failed", "diverged"]), ["run_id", "setting", "seed", "status", "error"]]
+    yield "<h2>Failures</h2>" + (_table(failures) if len(failures) else "<p>No run failed or diverged.</p>")
+
+    yield "<h2>To reproduce</h2>"
+    for cwd, command in dict.fromkeys((run.info.get("cwd"), run.info.get("command")) for run in results):
+        yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(str(command))}</pre>" if command else ""
+    versions = dict.fromkeys(f"{name} {v}" for run in results for name, v in run.info.get("versions", {}).items())
+    yield f"<p>{escape(', '.join(versions))}</p>"
+
+
+def _table(table: pd.DataFrame, header: bool = True) -> str:
+    return table.to_html(index=False, header=header, border=0, na_rep="")
+
+
+def _image(axes: Any, description: str) -> str:
+    figure, png = np.ravel(axes)[0].figure, io.BytesIO()
+    figure.savefig(png, format="png", dpi=160)
+    plt.close(figure)
+    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return f'<img src="{source}" width="{figure.get_figwidth() * 96:.0f}" alt="{escape(description)}">'

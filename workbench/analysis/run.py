@@ -1,0 +1,81 @@
+"""One run: its config, its epochs, its policy and where that policy errs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.settings import number
+from workbench.runs.store import Record
+
+if TYPE_CHECKING:
+    from workbench.models.policy import Policy
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Record):
+    """A run's `path`, `config`, `info` and `epochs`. One from `Results.best` says why, in `metric` and `reason`."""
+
+    setting: str = ""
+    model: Callable[..., Any] | None = None
+    metric: str | None = None
+    reason: str | None = None
+
+    def policy(self, model: Callable[..., Any] | None = None) -> "Policy":
+        """The trained policy. `model` is the factory of your own model, for results that were loaded from disk."""
+        from workbench.models.policy import load_policy
+
+        return load_policy(self.path, model=model or self.model)
+
+    def predictions(self, data: Any) -> pd.DataFrame:
+        """The `true` and `predicted` action at each `step` of `data`, a row a `dimension` if they are continuous."""
+        from workbench.data.demonstrations import Demonstrations
+        from workbench.data.episodes import Episodes
+        from workbench.data.loading import read_dataset
+
+        if isinstance(data, Demonstrations):
+            data = Episodes.from_arrays(data.obs, data.actions)
+        elif not isinstance(data, Episodes):
+            options = {key: self.config["dataset"].get(key) for key in ("observations", "actions", "action_kind")}
+            data = read_dataset(data, **options)
+        actions = {"true": data.actions, "predicted": self.policy().predict(data)}
+        if data.discrete:
+            names = data.action_labels or range(max(data.num_actions, actions["predicted"].max() + 1))
+            columns = {key: pd.Categorical.from_codes(codes, list(names)) for key, codes in actions.items()}
+            return pd.DataFrame({"step": np.arange(len(data)), **columns})
+        step, dimension = np.indices(data.actions.shape).reshape(2, -1)
+        return pd.DataFrame({"step": step, "dimension": dimension, **{key: a.ravel() for key, a in actions.items()}})
+
+    def plot_predictions(self, data: Any, ax: Any = None) -> Any:
+        """Draw `predictions(data)`: a confusion matrix, or predicted against true actions."""
+        from workbench.analysis import plots
+
+        table = self.predictions(data)
+        return plots.draw_actions(table, ax) if "dimension" in table else plots.draw_confusion(table, ax)
+
+    def _facts(self) -> dict[str, str]:
+        last = self.epochs[-1] if self.epochs else {}
+        scores = ", ".join(f"{key} {number(value)}" for key, value in last.items() if key not in ("epoch", "step"))
+        facts = {
+            "setting": f"{self.setting}, seed={self.config['seed']}".removeprefix("all runs, "),
+            "status": f"{self.info['status']} after {len(self.epochs)} of {self.config['epochs']} epochs",
+            "error": self.info.get("error"),
+            "scores": scores,
+            "chosen as": self.reason,
+            "path": str(self.path),
+        }
+        return {name: text for name, text in facts.items() if text}
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Run {self.path.name}", *(f"  {name:10} {text}" for name, text in self._facts().items())])
+
+    def _repr_html_(self) -> str:
+        row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
+        rows = "".join(row.format(name, escape(text)) for name, text in self._facts().items())
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>Run {escape(self.path.name)}</b><table>{rows}</table></div>'
+        )
