@@ -1,0 +1,1 @@
+"""Demonstrations in memory: reading them, checking them, sampling from them, and stepping their envs."""

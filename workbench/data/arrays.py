@@ -1,0 +1,72 @@
+"""Turning what a user passes into arrays of a known shape and type, or saying why it can't be done."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+Locate = Callable[[int], str]  # a row's place, in the words of its source
+at_row: Locate = "row {}".format
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    """A fresh array, from a tensor too."""
+    try:
+        return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values, order="C")
+    except ValueError:
+        raise ValueError(f"{name}: the rows differ in length. Give each the same number of values.") from None
+
+
+def floats(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
+    """Finite float32, copied only if it has to be."""
+    try:
+        with np.errstate(over="ignore"):
+            array = values.astype(np.float32, casting="same_kind" if values.dtype.kind == "c" else "unsafe", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name}: expected real numbers ({error}).") from None
+    if not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(array))[0])
+        where = f"{locate(place[0])}, {name}" + "".join(f"[{index}]" for index in place[1:])
+        value = "NaN" if values[place] != values[place] else values[place]
+        raise ValueError(f"{where}: expected a finite float32 number, got {value}. Fix or remove the row.")
+    return array
+
+
+def flags(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
+    array = values.astype(bool, copy=False)
+    if values.dtype != bool and (wrong := array != values).any():
+        place = tuple(np.argwhere(wrong)[0])
+        raise ValueError(f"{locate(place[0])}, {name}: expected true, false, 1 or 0, got {values[place]}.")
+    return array
+
+
+def shaped(name: str, values: Any, *shape: int) -> np.ndarray:
+    """A fresh array of `shape`, from one that is flat or has that shape, give or take axes of length 1."""
+    array = as_array(name, values)
+    fits = array.ndim <= 1 or array.size == 0 or array.squeeze().shape == tuple(n for n in shape if n != 1)
+    if not fits or array.size != math.prod(shape):
+        expected = f"shape {shape} or {math.prod(shape)} flat values"
+        raise ValueError(f"{name}: expected {expected}, got shape {array.shape} with {array.size} values.")
+    return array.reshape(shape)
+
+
+def rows(array: np.ndarray) -> np.ndarray:
+    """[N, ...] -> [N, width]."""
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Any, most: int = 12) -> str:
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,105 @@
+"""Where episodes end, and whether each one terminated or was cut short."""
+
+import numpy as np
+
+from workbench.data.arrays import counted
+
+Arrays = dict[str, np.ndarray]  # by role; a row a step
+
+
+def regroup(arrays: Arrays, notices: list[str]) -> Arrays:
+    """Bring each episode's rows together, where parallel envs or a shuffle mixed them."""
+    ids = arrays["episode_ids"]
+    runs = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
+    if len(np.unique(ids[runs])) == len(runs):
+        return arrays
+    _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
+    order = np.lexsort([arrays.get("steps", inverse), first[inverse]])
+    grouped = {role: array[order] for role, array in arrays.items()}
+    # An id also comes back where logs that each count from 0 were joined. Those episodes must stay apart.
+    if "steps" in arrays:
+        mixed = not ((np.diff(grouped["steps"]) == 0) & (np.diff(inverse[order]) == 0)).any()
+    elif "next_observations" in arrays:
+        mixed = _breaks(grouped).sum() < _breaks(arrays).sum()
+    else:
+        mixed = len(runs) > len(ids) / 2
+    notices.append(
+        "The rows of different episodes were mixed, and were grouped by episode id."
+        if mixed
+        else "Some episode ids come back later. Each unbroken run of an id was taken as its own episode."
+    )
+    return grouped if mixed else arrays
+
+
+def find_ends(arrays: Arrays, notices: list[str]) -> np.ndarray | None:
+    """True on each episode's last row. None where nothing marks episodes."""
+    marks = []  # each [N - 1]: does an episode end between this row and the next?
+    if "episode_ids" in arrays:
+        marks.append(arrays["episode_ids"][1:] != arrays["episode_ids"][:-1])
+    if "episode_starts" in arrays:
+        marks.append(arrays["episode_starts"][1:])
+    if "steps" in arrays:
+        steps = arrays["steps"]
+        restarts = (steps[1:] < steps[:-1]) | (steps[1:] == steps.min())
+        if 0 < restarts.sum() < len(steps) / 3:  # more often, and it is not a counter
+            marks.append(restarts)
+    # Flags come second to those, because many recorders raise them on the last few rows of an episode.
+    if not marks:
+        marks = [arrays[role][:-1] for role in ("terminated", "truncated", "dones", "terminals") if role in arrays]
+        if "next_observations" in arrays and len(arrays["observations"]) == len(arrays["actions"]):
+            breaks = _breaks(arrays)
+            unflagged = (breaks & ~np.any(marks, axis=0)).sum()
+            if unflagged > len(breaks) / 2:
+                notices.append(
+                    "Most next observations are not the following row's observation. If the rows were shuffled, "
+                    "their episodes and returns mean nothing."
+                )
+            else:
+                marks.append(breaks)
+                if unflagged:
+                    reason = "a row's next observation is not the following row's observation"
+                    notices.append(f"Ended {counted(unflagged, 'episode')} where {reason}.")
+    return np.append(np.any(marks, axis=0), True) if marks else None
+
+
+def classify_ends(arrays: Arrays, ends: np.ndarray, limit: int | None, notices: list[str]) -> tuple[np.ndarray, ...]:
+    """`terminated` and `truncated`. Each episode's last row has one or both, and no other row has either."""
+    last = np.flatnonzero(ends)
+    flag = {role: arrays[role][last] for role in ("terminated", "truncated", "dones", "terminals") if role in arrays}
+    timed_out = flag.get("truncated", np.zeros(len(last), bool))
+    done = flag.get("terminals", flag.get("dones"))
+    if "terminated" in flag:
+        fell = flag["terminated"]
+    elif "truncated" in flag:
+        fell = flag.get("terminals", flag.get("dones", True) & ~timed_out)
+    else:
+        fell = _guess_terminations(np.diff(last, prepend=-1), done, limit, notices)
+    terminated, truncated = np.zeros_like(ends), np.zeros_like(ends)
+    terminated[last], truncated[last] = fell, timed_out | ~fell
+    return terminated, truncated
+
+
+def _guess_terminations(
+    lengths: np.ndarray, done: np.ndarray | None, limit: int | None, notices: list[str]
+) -> np.ndarray:
+    source = "the env's limit"
+    if limit is None or lengths.max() > limit:
+        shared = (lengths == lengths.max()).sum() >= max(2, len(lengths) / 20)
+        limit, source = lengths.max() if shared else None, "the longest; pass env= to be sure"
+    fell = (lengths != limit) & (limit is not None if done is None else done)
+    notices.append(
+        f"Nothing tells a time limit from a termination. Took {counted(fell.sum(), 'episode')} as terminated, and "
+        f"{(~fell).sum():,} as cut short" + (f" (time limit {limit:,} steps: {source})." if limit else ".")
+    )
+    return fell
+
+
+def _breaks(arrays: Arrays) -> np.ndarray:
+    """[N - 1]: where a row's next observation is not the following row's observation, rounding aside."""
+    expected, found = arrays["next_observations"][:-1], arrays["observations"][1:]
+    breaks = np.zeros(len(found), bool)
+    for start in range(0, len(found), block := 16_384):
+        differ = np.flatnonzero(expected[start : start + block] != found[start : start + block])
+        suspects = start + np.unique(differ // found.shape[1])
+        breaks[suspects] = ~np.isclose(expected[suspects], found[suspects], rtol=1e-5, atol=1e-6).all(axis=1)
+    return breaks

@@ -1,0 +1,214 @@
+"""Replay buffers. A step is one row of one float32 array, so that a sample is a single gather."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from workbench.data.arrays import as_array, flags, floats, shaped, whole
+from workbench.data.batches import ContinuousReplayBatch, SequenceBatch
+
+if TYPE_CHECKING:
+    from workbench.data.episodes import Episodes
+
+Rng = int | np.random.Generator
+
+
+class _Ring:
+    """The last `capacity` steps, each packed as observation, action, reward, next observation, flags."""
+
+    def __init__(self, capacity: int, obs_dim: int, action_dim: int, *flag_names: str) -> None:
+        self._widths = {"observations": whole("obs_dim", obs_dim), "actions": action_dim, "rewards": 1}
+        self._widths |= {"next_observations": obs_dim} | dict.fromkeys(flag_names, 1)
+        self._rows = np.zeros((whole("capacity", capacity), sum(self._widths.values())), np.float32)
+        self._pushed = 0  # steps are numbered from the first ever pushed; step i is in row i % capacity
+
+    capacity = property(lambda self: len(self._rows))
+    obs_dim = property(lambda self: self._widths["observations"])
+    is_empty = property(lambda self: self._pushed == 0)
+
+    def __len__(self) -> int:
+        return min(self._pushed, len(self._rows))
+
+    def __copy__(self) -> Self:
+        from copy import deepcopy
+
+        return deepcopy(self)  # two rings that share rows would overwrite each other's steps
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(len={len(self)}, capacity={self.capacity}, obs_dim={self.obs_dim})"
+
+    def _write(self, count: int, *fields: Any) -> list[np.ndarray]:
+        """Add `count` steps, or nothing if any field is wrong. Returns the fields, each [count, width]."""
+        checked = [
+            (floats if position < 4 else flags)(name, shaped(name, values, count, width))
+            for position, ((name, width), values) in enumerate(zip(self._widths.items(), fields, strict=True))
+        ]
+        done = max(0, count - self.capacity)
+        while done < count:  # twice where the ring wraps
+            row = (self._pushed + done) % self.capacity
+            size = min(count - done, self.capacity - row)
+            np.concatenate([field[done : done + size] for field in checked], axis=1, out=self._rows[row : row + size])
+            done += size
+        self._pushed += count
+        return checked
+
+    def _unpack(self, batch: Any, packed: np.ndarray) -> None:
+        """Fill a bare batch with views of `packed`. The steps were checked on their way in."""
+        action = self._widths["observations"]
+        reward = action + self._widths["actions"]
+        batch.observations, batch.actions = packed[..., :action], packed[..., action:reward]
+        batch.rewards, batch.next_observations = packed[..., reward], packed[..., reward + 1 : reward + 1 + action]
+
+
+class ContinuousReplayBuffer(_Ring):
+    """Transitions, sampled uniformly with replacement. The oldest go first."""
+
+    def __init__(self, capacity: int, obs_dim: int, action_dim: int) -> None:
+        super().__init__(capacity, obs_dim, whole("action_dim", action_dim), "dones")
+
+    action_dim = property(lambda self: self._widths["actions"])
+
+    @classmethod
+    def from_episodes(cls, episodes: "Episodes") -> Self:
+        """Every step, but for those that didn't terminate and whose next observation is unknown."""
+        if episodes.discrete:
+            raise ValueError("A ContinuousReplayBuffer needs continuous actions, and this data's are discrete.")
+        steps = _transitions(episodes)
+        buffer = cls(len(steps[0]), episodes.obs_dim, episodes.action_dim)
+        buffer.extend(*steps[:5])
+        return buffer
+
+    def push(self, obs: Any, action: Any, reward: float, next_obs: Any, done: bool) -> None:
+        """Add a step. `done` means terminated, not cut short by a time limit."""
+        self._write(1, obs, action, reward, next_obs, done)
+
+    def extend(self, observations: Any, actions: Any, rewards: Any, next_observations: Any, dones: Any) -> None:
+        """Add many steps, oldest first."""
+        self._write(as_array("rewards", rewards).size, observations, actions, rewards, next_observations, dones)
+
+    def sample(self, batch_size: int, rng: Rng) -> ContinuousReplayBatch:
+        if not self._pushed:
+            raise ValueError("The buffer is empty. Push a step before sampling.")
+        return self._gather(_draw(rng, len(self), batch_size))
+
+    def contents(self) -> ContinuousReplayBatch:
+        """Every step held, oldest first."""
+        return self._gather(np.arange(self._pushed - len(self), self._pushed) % self.capacity)
+
+    def _gather(self, rows: np.ndarray) -> ContinuousReplayBatch:
+        batch, packed = object.__new__(ContinuousReplayBatch), self._rows.take(rows, axis=0)
+        self._unpack(batch, packed)
+        batch.dones = packed[:, -1].astype(bool)
+        return batch
+
+
+class SequenceReplayBuffer(_Ring):
+    """Windows of consecutive steps of one episode, every valid one equally likely.
+
+    Windows are numbered through the episodes, so a draw is a binary search of the running count. A push only adds
+    to that count, and overwriting only raises the lowest number that may be drawn.
+    """
+
+    def __init__(self, capacity: int, obs_dim: int, act_dim: int) -> None:
+        super().__init__(capacity, obs_dim, whole("act_dim", act_dim), "terminated", "truncated")
+        self._starts = np.zeros(2, np.int64)  # episode e is steps starts[e]:starts[e + 1]; has room to grow
+        self._open = 0  # the unfinished episode, which may be empty
+        # By (seq_len, pad): how many windows come before each episode, and the open episode and steps at that time.
+        self._counts: dict[tuple[int, bool], tuple[np.ndarray, int, int]] = {}
+
+    act_dim = property(lambda self: self._widths["actions"])
+
+    @classmethod
+    def from_episodes(cls, episodes: "Episodes") -> Self:
+        """The same steps that a ContinuousReplayBuffer keeps. A discrete action is its index, in one column."""
+        episodes.require_episodes("A SequenceReplayBuffer")
+        steps = _transitions(episodes)
+        buffer = cls(len(steps[0]), episodes.obs_dim, episodes.action_dim)
+        buffer.extend(*steps)
+        return buffer
+
+    def push(self, obs: Any, action: Any, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
+        self._add(1, obs, action, reward, next_obs, terminated, truncated)
+
+    def extend(
+        self, observations: Any, actions: Any, rewards: Any, next_observations: Any, terminated: Any, truncated: Any
+    ) -> None:
+        """Add many steps, oldest first. They may span episodes."""
+        count = as_array("rewards", rewards).size
+        self._add(count, observations, actions, rewards, next_observations, terminated, truncated)
+
+    def sample_sequences(self, batch_size: int, seq_len: int, rng: Rng, pad: bool = False) -> SequenceBatch:
+        """With `pad`, an episode shorter than `seq_len` is one window, zero-padded at the end and masked."""
+        before = self._windows_before(whole("seq_len", seq_len), bool(pad))
+        starts, oldest = self._starts[: self._open + 2], self._pushed - len(self)
+        second = starts[:-1].searchsorted(oldest, "right")  # the episode after the oldest, which may be partly gone
+        lowest = before[second] - _windows(starts[second] - oldest, seq_len, pad)
+        if lowest == before[-1]:
+            longest = np.diff(starts.clip(min=oldest)).max()
+            raise ValueError(
+                f"No window of {seq_len} steps: the longest episode in the buffer has {longest}. "
+                "Push more steps, lower seq_len or pass pad=True."
+            )
+        drawn = _draw(rng, before[-1] - lowest, batch_size) + lowest
+        following = before.searchsorted(drawn, "right")
+        stop = starts[following] - before[following] + drawn + 1  # counted back from the episode's end
+        start = np.maximum(stop - seq_len, starts[following - 1].clip(min=oldest)) if pad else stop - seq_len
+        offsets = np.arange(seq_len)
+        packed = self._rows.take((start % self.capacity)[:, None] + offsets, axis=0, mode="wrap")
+        batch = object.__new__(SequenceBatch)
+        batch.mask = offsets < (stop - start)[:, None]
+        if pad:
+            packed[~batch.mask] = 0
+        self._unpack(batch, packed)
+        batch.terminated, batch.truncated = packed[..., -2].astype(bool), packed[..., -1].astype(bool)
+        return batch
+
+    def _add(self, count: int, *fields: Any) -> None:
+        *_, terminated, truncated = self._write(count, *fields)
+        new = np.flatnonzero(terminated | truncated) + (self._pushed - count + 1)
+        self._starts[self._open + 1] = self._pushed
+        if self._open + len(new) + 2 > len(self._starts):  # make room, and forget the overwritten episodes
+            starts = np.append(self._starts[: self._open + 1], new)
+            starts = starts[starts.searchsorted(self._pushed - len(self), "right") - 1 :]
+            self._starts, self._open, self._counts = np.pad(starts, (0, len(starts) // 2 + 64)), len(starts) - 1, {}
+        else:
+            self._starts[self._open + 1 : self._open + 1 + len(new)] = new
+            self._open += len(new)
+        self._starts[self._open + 1] = self._pushed
+
+    def _windows_before(self, seq_len: int, pad: bool) -> np.ndarray:
+        """The running count of windows, brought up to date from the episode that was open when it was last used."""
+        before, last, pushed = self._counts.pop((seq_len, pad), None) or (np.zeros_like(self._starts), 0, 0)
+        if pushed != self._pushed:
+            lengths = np.diff(self._starts[last : self._open + 2])
+            before[last + 1 : self._open + 2] = before[last] + _windows(lengths, seq_len, pad).cumsum()
+        if len(self._counts) == 4:  # a seq_len that changes with every call must not fill the memory
+            del self._counts[next(iter(self._counts))]
+        self._counts[seq_len, pad] = before, self._open, self._pushed
+        return before[: self._open + 2]
+
+
+def _windows(length: Any, seq_len: int, pad: bool) -> Any:
+    """How many windows an episode of this length holds."""
+    return np.maximum(length - seq_len + 1, length > 0 if pad else 0)
+
+
+def _draw(rng: Rng, high: int, batch_size: int) -> np.ndarray:
+    """Uniform on 0..high-1, to within 2**-53, in a third of the time of `Generator.integers`."""
+    generator = rng if isinstance(rng, np.random.Generator) else np.random.default_rng(whole("rng", rng, least=0))
+    return (generator.random(whole("batch_size", batch_size, least=0)) * high).astype(np.intp)
+
+
+def _transitions(episodes: "Episodes") -> list[np.ndarray]:
+    """The six fields of the steps that can be learned from."""
+    if episodes.rewards is None:
+        raise ValueError("A replay buffer needs rewards, and this data has none. Cloning works without them.")
+    following = episodes.next_observations
+    unknown = np.isnan(following[:, 0])
+    following[unknown] = episodes.observations[unknown]  # where kept, the step terminated: it is never bootstrapped
+    kept = episodes.terminated | ~unknown
+    if not kept.any():
+        raise ValueError("No step has a known next observation. Give the data episodes or next observations.")
+    truncated = episodes.truncated | np.append(~kept[1:], False) & ~episodes.terminated
+    fields = [episodes.observations, episodes.actions, episodes.rewards, following, episodes.terminated, truncated]
+    return [field[kept] for field in fields]

@@ -1,0 +1,39 @@
+"""The workbench's own file: an .npz of plain arrays, with a JSON header."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from workbench.data.episodes import STEP_FIELDS, Episodes
+
+FORMAT = 1
+HEADER = "workbench"
+
+
+def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
+    path = Path(destination).expanduser()
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".h5", ".hdf5", ".pkl"):
+        raise ValueError(f"{path}: save writes .npz files. Use that ending, or write a table with to_frame().")
+    splits = {name: members.tolist() for name, members in data.splits.items()}
+    header = {"format": FORMAT, "classes": data.classes, "env": data.env, "splits": splits}
+    arrays = {name: array for name in (*STEP_FIELDS, "successors") if (array := getattr(data, name)) is not None}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            np.savez(file, **arrays, **{HEADER: np.array(json.dumps(header))})
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(archive: "np.lib.npyio.NpzFile") -> Episodes:
+    header = json.loads(archive[HEADER].item())
+    if header["format"] > FORMAT:
+        raise ValueError(f"It is in format {header['format']}, and this release reads {FORMAT}. Upgrade bc-workbench.")
+    arrays = {name: archive.get(name) for name in (*STEP_FIELDS, "successors")}
+    splits = {name: np.array(members, np.int64) for name, members in header["splits"].items()}
+    return Episodes(**arrays, classes=tuple(header["classes"]), env=header["env"], splits=splits)
