@@ -20,7 +20,7 @@ _EXPORTS = {
     "training.trainer": ["BcConfig", "BcEpochStats", "BcTrainer"],
     "sweeps.api": ["sweep"],
     "analysis.results": ["Results", "Run", "load_results"],
-    "analysis.statistics": ["compare"],
+    "analysis.statistics": ["compare", "interquartile_mean", "probability_of_improvement", "variance_explained"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from workbench.analysis.results import Results
 from workbench.analysis.settings import number
-from workbench.analysis.wording import PALETTE
+from workbench.analysis.wording import LITERAL, PALETTE
 
 BUDGET = 0.05  # of the time elapsed
 WIDTH, HEIGHT, MARGIN = 230, 150, 62  # of a panel, in pixels
@@ -81,4 +81,4 @@ def frame(curves: pd.DataFrame) -> str:
         )
     names = [f'<span style="color: {color}">■</span> {escape(setting)}' for setting, color in colors.items()]
     legend = " &emsp; ".join(names) if len(names) <= len(PALETTE) else "Point at a line to see its setting."
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(panels)}<br><small>{legend}</small></div>'
+    return LITERAL.format(f"{''.join(panels)}<br><small>{legend}</small>")

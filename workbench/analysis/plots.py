@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from workbench.analysis.settings import labels, number, references
+from workbench.analysis.settings import categories, labels, number, references
 from workbench.analysis.statistics import direction
 from workbench.analysis.style import INK, mark, panels, plain
 from workbench.analysis.wording import PALETTE, better
@@ -45,18 +45,21 @@ def draw_comparison(
     return axes
 
 
-def draw_heatmap(grid: pd.DataFrame, metric: str, ax: Any) -> Axes:
-    """The means of a grid of settings, darker where they are better."""
+def draw_heatmap(table: pd.DataFrame, metric: str, keys: Sequence[str], x: str | None, ax: Any) -> Axes:
+    """The means of a table of verdicts as a grid, darker where they are better."""
+    if len(keys) < 2 or x not in (None, *keys):
+        raise ValueError(f"A heatmap needs two swept keys, of which x is one. These runs have: {list(keys)}.")
+    x = x or max(keys, key=lambda key: table[key].nunique(dropna=False))
+    index = [categories(table, [key for key in keys if key != x]), categories(table, [x])]
+    grid = table[["mean", "failed", "verdict"]].set_index(index).unstack()
     means = grid["mean"].astype(float)
     texts = means.map(number) + grid["failed"].map(lambda failed: "†" if failed > 0 else "")
     # Colours go by rank, so that one terrible setting doesn't make all the others look alike.
     rank = pd.Series(direction(metric) * means.to_numpy().ravel()).rank(method="dense", pct=True)
     shades = pd.DataFrame(rank.to_numpy().reshape(means.shape), means.index, means.columns)
     panel = _draw_cells(shades, texts, grid["verdict"].isin(["best", "tied"]), ax)
-    key = "darker is better, bold is not shown to be worse" + ", † has failed runs" * bool(
-        grid["failed"].any(axis=None)
-    )
-    panel.set_title(plain(f"mean {metric}\n{key}"), fontsize=10)
+    failures = ", † has failed runs" if table["failed"].any() else ""
+    panel.set_title(plain(f"mean {metric}\ndarker is better, bold is best or tied{failures}"), fontsize=10)
     return panel
 
 

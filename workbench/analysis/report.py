@@ -39,36 +39,28 @@ def write_report(results: Results, out: Path) -> None:
 
 def _sections(results: Results) -> Iterator[str]:
     runs = results.runs
-    yield "<h2>Verdicts</h2>" + results._summary().html()
+    yield "<h2>Verdicts</h2>" + results._summary(len(results)).html()
     yield "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
-    if (runs["status"] == "done").any():
+    scored = (runs["status"] == "done").any()
+    if scored:
         yield _image(results.plot_comparison(), "Each setting's mean, interval and seeds")
 
-    yield "<h2>What varied</h2>"
     values = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
-    varied = pd.DataFrame({"key": list(values), "values": list(values.values())})
-    if results.varied and not results.scales(results.default_metric) and (runs["status"] == "done").any():
-        shares = results.variance_explained().dropna().rename(columns={"source": "key"})
-        shares[f"share of the variance of {results.default_metric}"] = shares.pop("share").map("{:.0%}".format)
-        yield _table(shares.merge(varied, how="left")[[*varied, shares.columns[-1]]] if len(shares) > 2 else varied)
-        if len(results.varied) > 1:
-            yield _image(results.plot_heatmap(), "The settings' means as a grid")
-    else:
-        yield _table(varied)
+    yield "<h2>What varied</h2>" + _facts(values)
+    if scored and results.varied and not results.scales(results.default_metric):
+        shares = ", ".join(f"{source} {share:.0%}" for source, share in results.variance_explained().dropna().values)
+        yield f"<p>{escape(f'Shares of the variance of {results.default_metric}: {shares}.')}</p>" if shares else ""
+        yield _image(results.plot_heatmap(), "The settings' means as a grid") if len(results.varied) > 1 else ""
     yield "<h2>Curves</h2>" + _image(results.plot(), "Learning curves")
 
-    datasets = [results[row] for row in runs.drop_duplicates(["dataset", "data_fingerprint"]).index]
     yield "<h2>Data</h2>"
-    for run in datasets:
-        facts = {"dataset": run.config["dataset"]["name"], **run.info["data"]}
-        facts = {
-            key: value for key, value in facts.items() if value is not None and not key.startswith(("train_", "val_"))
-        }
-        texts = [number(value) if isinstance(value, float) else str(value) for value in facts.values()]
-        yield f"<p>{_table(pd.DataFrame({'key': list(facts), 'value': texts}), header=False)}</p>"
+    for row, name in runs.drop_duplicates(["dataset", "data_fingerprint"])["dataset"].items():
+        # The sizes of the splits may differ from run to run.
+        facts = {key: v for key, v in results[row].info["data"].items() if not key.startswith(("train_", "val_"))}
+        yield f"<h3>{escape(str(name))}</h3>" + _facts(facts)
 
     failures = runs.loc[runs["status"].isin(["failed", "diverged"]), ["run_id", "setting", "seed", "status", "error"]]
-    yield "<h2>Failures</h2>" + (_table(failures) if len(failures) else "<p>No run failed or diverged.</p>")
+    yield "<h2>Failures</h2>" + (failures.to_html(index=False, border=0) if len(failures) else "<p>None.</p>")
 
     yield "<h2>To reproduce</h2>"
     for cwd, command in dict.fromkeys((run.info.get("cwd"), run.info.get("command")) for run in results):
@@ -77,8 +69,9 @@ def _sections(results: Results) -> Iterator[str]:
     yield f"<p>{escape(', '.join(versions))}</p>"
 
 
-def _table(table: pd.DataFrame, header: bool = True) -> str:
-    return table.to_html(index=False, header=header, border=0, na_rep="")
+def _facts(facts: dict[str, Any]) -> str:
+    texts = {key: number(v) if isinstance(v, float) else str(v) for key, v in facts.items() if v is not None}
+    return pd.Series(texts).to_frame().to_html(header=False, border=0)
 
 
 def _image(axes: Any, description: str) -> str:

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -27,12 +26,7 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
 
-    def order(record: Record) -> tuple[list[Any], Any]:
-        columns = settings.config_columns(record)
-        seed = columns.pop("seed")
-        return [natural(value) for value in columns.values()], natural(seed)
-
-    return Results(sorted(records, key=order))
+    return Results(sorted(records, key=lambda record: natural([*settings.config_columns(record).values()])))
 
 
 class Results:
@@ -70,6 +64,9 @@ class Results:
     def __len__(self) -> int:
         return len(self._records)
 
+    def __iter__(self) -> Iterator[Run]:
+        return (self[row] for row in range(len(self)))
+
     def __getitem__(self, run: int | str) -> Run:
         """A run, by its row of `runs` or by its id."""
         row = {id_: row for row, id_ in enumerate(self.runs["run_id"])}[run] if isinstance(run, str) else run
@@ -77,11 +74,13 @@ class Results:
         return Run(**vars(record), setting=self.runs["setting"].iloc[row], model=self._models.get(record.path.name))
 
     def filter(self, where: str | pd.Series | None = None, /, **values: Any) -> "Results":
-        """The runs that meet a pandas query or mask of `runs`, and whose columns have these values, or one of a list."""
+        """The runs that meet a pandas query or mask of `runs`, and have these values, or any in a list of them."""
         settings.require_columns(self.runs, list(values))
-        keep = np.ones(len(self), bool)
-        if where is not None:
-            keep &= np.asarray(self.runs.eval(where, level=1) if isinstance(where, str) else where, bool)
+        try:
+            mask = self.runs.eval(where, level=1) if isinstance(where, str) else True if where is None else where
+            keep = np.ones(len(self), bool) & np.asarray(mask)
+        except (NameError, SyntaxError, AttributeError, TypeError, ValueError) as error:
+            raise ValueError(f"Can't filter .runs by that ({error}). Quote dotted keys: `optimizer.lr` > 0.") from None
         for key, value in values.items():
             allowed = [natural(item) for item in [value, *(value if isinstance(value, list | range) else [])]]
             keep &= [natural(cell) in allowed for cell in self.runs[key]]
@@ -92,8 +91,7 @@ class Results:
 
     def scales(self, metric: str) -> list[str]:
         """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart."""
-        discrete = all(record.info["data"].get("discrete") for record in self._records)
-        return settings.scale_keys(self.runs, self.varied, metric, discrete)
+        return settings.scale_keys(self.runs, self.varied, metric)
 
     def compare(
         self, metric: str | None = None, by: Keys = None, within: Keys = None, higher_is_better: bool | None = None
@@ -117,9 +115,9 @@ class Results:
         return statistics.variance_explained(*self._scores(metric, one_scale=True), self.varied)
 
     def best(self, metric: str | None = None) -> Run:
-        """The top run of the setting with the best mean. One that fails more often than a rival it ties is passed over."""
+        """The top run of the setting with the best mean. Among tied settings, those that fail least come first."""
         if metric is None and self.default_metric != "return_mean":
-            warnings.warn(f"{wording.weak_proxy(self.default_metric)} Name the metric to accept it.", stacklevel=2)
+            warnings.warn(wording.WEAK_PROXY.format(self.default_metric), stacklevel=2)
         scores, metric = self._scores(metric, one_scale=True)
         table = statistics.judge(scores, metric, "setting").query("n > 0")
         if table.empty:
@@ -135,13 +133,11 @@ class Results:
         if x not in ("epoch", "step", "seconds"):
             raise ValueError(f"x is {x!r}. It must be 'epoch', 'step' (updates so far) or 'seconds'.")
         epochs, sound = self.epochs, self.epochs["status"].isin(["done", "running"])
-        if not (metrics := [self._metric(metric) for metric in as_list(metrics)]):
-            curved = epochs.dropna(subset="return_mean")["run_id"].duplicated().any()
-            metrics = [
-                "loss",
-                *(m for m in ["accuracy", "val_error", "return_mean"][: 2 + curved] if m in self.metrics),
-            ]
         epochs, tables = epochs[sound] if sound.any() else epochs, []
+        extras = ["accuracy", "val_error"]
+        if epochs.dropna(subset="return_mean")["run_id"].duplicated().any():  # one rollout a run makes no curve
+            extras.append("return_mean")
+        metrics = list(map(self._metric, as_list(metrics))) or ["loss", *(m for m in extras if m in self.metrics)]
         for metric in metrics:
             seeds = epochs[np.isfinite(epochs[metric])].groupby(["setting", "epoch"], sort=False)
             table = seeds[metric].agg(n="count", mean="mean", min="min", max="max")
@@ -149,10 +145,6 @@ class Results:
             tables.append(table.reset_index().assign(metric=metric))
         table = self.runs[["setting", *self.varied]].drop_duplicates("setting").merge(pd.concat(tables))
         return table.assign(metric=pd.Categorical(table["metric"], list(dict.fromkeys(metrics))))
-
-    def grid(self, metric: str | None = None, x: str | None = None, y: str | None = None) -> pd.DataFrame:
-        """The settings' means, with a column for each value of `x` and a row for each of `y` and any other keys."""
-        return self._grid(metric, x, y)["mean"].astype(float)
 
     def plot(
         self, metrics: Keys = None, x: str = "epoch", color: Keys = None, facet: Keys = None, ax: Any = None
@@ -170,39 +162,27 @@ class Results:
         table = statistics.judge(scores, metric, ["setting", *self.varied], self.scales(metric))
         return draw_comparison(table, scores, metric, self.varied, self.scales(metric), top, ax)
 
-    def plot_heatmap(
-        self, metric: str | None = None, x: str | None = None, y: str | None = None, ax: Any = None
-    ) -> Any:
-        """Draw `grid(metric, x, y)`, and return the axes."""
+    def plot_heatmap(self, metric: str | None = None, x: str | None = None, ax: Any = None) -> Any:
+        """Draw `compare(metric)` with a column for each value of `x` and a row for each of the other keys'."""
         from workbench.analysis.plots import draw_heatmap
 
-        return draw_heatmap(self._grid(metric, x, y), self._metric(metric), ax)
+        scores, metric = self._scores(metric, one_scale=True)
+        return draw_heatmap(statistics.judge(scores, metric, self.varied), metric, self.varied, x, ax)
 
     def summary(self, metric: str | None = None) -> str:
         """The verdicts as plain text, with what to keep in mind while reading them."""
-        return self._summary(metric).text()
+        return self._summary(len(self), metric).text()
 
     def __repr__(self) -> str:
-        return self._summary().text(rows=12)
+        return self._summary(rows=12).text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html(rows=12)
+        return self._summary(rows=12).html()
 
-    def _summary(self, metric: str | None = None) -> wording.Summary:
+    def _summary(self, rows: int, metric: str | None = None) -> wording.Summary:
         scores, metric = self._scores(metric)
-        table = statistics.judge(scores, metric, self.varied, self.scales(metric))
-        return wording.summarise(table, scores, Counter(self.runs["status"]), metric, self.scales(metric))
-
-    def _grid(self, metric: str | None, x: str | None, y: str | None) -> pd.DataFrame:
-        settings.require_columns(self.runs, [*as_list(x), *as_list(y)])
-        keys = list(dict.fromkeys([*as_list(y), *self.varied, *as_list(x)]))
-        if len(keys) < 2:
-            raise ValueError(f"A heatmap needs two swept keys, and these runs have {len(keys)}. Use plot_comparison().")
-        x = x or max((key for key in reversed(keys) if key != y), key=lambda key: self.runs[key].nunique(dropna=False))
-        rows = [key for key in keys if key != x]
-        table = statistics.judge(*self._scores(metric, one_scale=True), keys)
-        row, column = settings.categories(table, rows), settings.categories(table, [x])
-        return table[["mean", "failed", "verdict"]].set_index([row, column]).unstack().sort_index().sort_index(axis=1)
+        apart = self.scales(metric)
+        return wording.summarise(statistics.judge(scores, metric, self.varied, apart), scores, metric, apart, rows)
 
     def _metric(self, metric: str | None) -> str:
         if metric not in (None, "loss", "epoch", "step", *self.metrics):

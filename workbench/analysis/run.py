@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.analysis.settings import number
+from workbench.analysis.wording import LITERAL
 from workbench.runs.store import Record
 
 if TYPE_CHECKING:
@@ -65,17 +65,15 @@ class Run(Record):
             "status": f"{self.info['status']} after {len(self.epochs)} of {self.config['epochs']} epochs",
             "error": self.info.get("error"),
             "scores": scores,
-            "chosen as": self.reason,
+            "chosen": self.reason,
             "path": str(self.path),
         }
         return {name: text for name, text in facts.items() if text}
 
     def __repr__(self) -> str:
-        return "\n".join([f"Run {self.path.name}", *(f"  {name:10} {text}" for name, text in self._facts().items())])
+        return "\n".join([f"Run {self.path.name}", *(f"  {name:8} {text}" for name, text in self._facts().items())])
 
     def _repr_html_(self) -> str:
         row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
         rows = "".join(row.format(name, escape(text)) for name, text in self._facts().items())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>Run {escape(self.path.name)}</b><table>{rows}</table></div>'
-        )
+        return LITERAL.format(f"<b>Run {escape(self.path.name)}</b><table>{rows}</table>")

@@ -42,7 +42,8 @@ def config_columns(record: Record) -> dict[str, Any]:
     flat = flatten(record.config)
     columns = {group: flat.pop(f"{group}.name", None) for group in GROUPS}
     columns |= {"dataset.name": columns["dataset"], **flat}
-    taken = {*COLUMNS, *FINGERPRINTS, "run_id", "status", "error", "setting", "env"}
+    taken = {*COLUMNS, *FINGERPRINTS, "run_id", "status", "error", "setting", "env", "discrete", "version"}
+    columns["seed"] = columns.pop("seed")  # last, so that a setting's runs sort together
     return {f"config.{key}" if key in taken else key: hashable(value) for key, value in columns.items()}
 
 
@@ -50,6 +51,7 @@ def info_columns(record: Record) -> dict[str, Any]:
     info, data = record.info, record.info["data"]
     return {
         "env": data.get("env"),
+        "discrete": data.get("discrete"),
         "data_return": data.get("mean_return"),
         **{f"baseline_{name}": (info.get("baselines") or {}).get(name) for name in ("constant", "previous")},
         **dict(zip(FINGERPRINTS, (data["fingerprint"], info.get("code"), info.get("objective_code")), strict=True)),
@@ -95,7 +97,7 @@ def setting_keys(runs: pd.DataFrame, config_keys: Sequence[str]) -> list[str]:
     )
 
 
-def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str, discrete: bool) -> list[str]:
+def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str) -> list[str]:
     """The columns whose groups can't be ranked together on `metric`."""
     held_out = ["data_fingerprint", "val_fraction", "dataset.val_split"]
     trained_on = [*held_out, "dataset.top_fraction", "dataset.max_episodes"]
@@ -105,7 +107,7 @@ def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str, discrete: b
         **dict.fromkeys(["return_mean", "return_std"], ("env",)),
         **dict.fromkeys(["val_error", "val_accuracy"], held_out),
         "accuracy": trained_on,
-        "val_loss": [*(held_out if discrete else trained_on), *objective],  # the training split scales float actions
+        "val_loss": [*(held_out if runs["discrete"].all() else trained_on), *objective],  # training scales floats
     }.get(metric, [*trained_on, *objective])
     return spell(runs, keys, columns)
 

@@ -5,23 +5,24 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.axes import Axes
 
 from workbench.analysis.settings import number
 
-INK, FAINT = "#555555", "#e6e6e6"
+INK = "#555555"
 
 
-def panels(rows: int, columns: int, size: tuple[float, float], ax: Any) -> np.ndarray:
-    """Axes as `[rows, columns]`: the caller's, or those of a new pyplot figure of `size` inches."""
+def panels(rows: int, columns: int, size: tuple[float, float], ax: Any, **margins: float) -> np.ndarray:
+    """Axes as `[rows, columns]`: the caller's, or a new pyplot figure's. Given `margins`, it draws twice as fast."""
     if ax is None:
-        ax = plt.subplots(rows, columns, figsize=size, layout="constrained")[1]
+        ax = plt.subplots(rows, columns, figsize=size, gridspec_kw=margins, layout=None if margins else "constrained")[
+            1
+        ]
     if np.size(ax) != rows * columns:
         raise ValueError(f"This plot needs {rows} × {columns} axes and got {np.size(ax)}. Pass those, or leave out ax.")
     for panel in np.ravel(ax):
         panel.spines[["top", "right"]].set_visible(False)
         panel.spines[["left", "bottom"]].set_color("#bbbbbb")
-        panel.tick_params(length=0, pad=5, labelsize=9, labelcolor=INK, grid_color=FAINT)
+        panel.tick_params(length=0, pad=5, labelsize=9, labelcolor=INK, grid_color="#e6e6e6")
         panel.set_axisbelow(True)
     return np.reshape(ax, (rows, columns))
 
@@ -31,32 +32,19 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def mark(ax: Axes, references: Mapping[str, float], vertical: bool = False) -> None:
-    """Rule a labelled line at each reference. One so far off that it would flatten the scores is named at the edge."""
-    axis, set_limits = (ax.xaxis, ax.set_xlim) if vertical else (ax.yaxis, ax.set_ylim)
+def mark(ax: Any, references: Mapping[str, float], vertical: bool = False) -> None:
+    """Rule a labelled line at each reference. One so far off that it would flatten the scores is only named."""
+    axis, rule = (ax.xaxis, ax.axvline) if vertical else (ax.yaxis, ax.axhline)
     scale = axis.get_transform()
     low, high = scale.transform(axis.get_view_interval())
-    span = high - low
-    places = {name: scale.transform([value])[0] for name, value in references.items()}
-    near = {name: place for name, place in places.items() if low - span < place < high + span}
-    low, high = (
-        min([low, *(p - span / 10 for p in near.values())]),
-        max([high, *(p + span / 10 for p in near.values())]),
-    )
-    set_limits(*scale.inverted().transform([low, high]))
-    text: dict[str, Any] = {"fontsize": 8, "color": INK, "textcoords": "offset points"}
-    for i, (name, value) in enumerate(references.items()):
-        label, place = f"{plain(name)} {number(value)}", np.clip((places[name] - low) / (high - low), 0, 1)
-        if name in near:
-            (ax.axvline if vertical else ax.axhline)(value, color=INK, lw=0.8, ls=(0, (4, 3)), zorder=1, label=name)
-        else:
-            label += (" ←", " →", " ↓", " ↑")[2 * (not vertical) + int(place)]
-        if vertical:
-            side = {"xytext": (-4, 3 + 10 * i), "ha": "right"} if place > 0.5 else {"xytext": (4, 3 + 10 * i)}
-            ax.annotate(label, (place, 0), xycoords="axes fraction", **side, **text)
-        else:
-            crowded = sum(
-                abs(np.clip((places[other] - low) / (high - low), 0, 1) - place) < 0.08
-                for other in list(references)[:i]
-            )
-            ax.annotate(label, (1, place), (-2, 2 - 11 * crowded), xycoords="axes fraction", ha="right", **text)
+    places, span = scale.transform(list(references.values())), high - low
+    near = (low - span < places) & (places < high + span)
+    low, high = min([low, *places[near] - span / 8]), max([high, *places[near] + span / 8])
+    (ax.set_xlim if vertical else ax.set_ylim)(*scale.inverted().transform([low, high]))
+    for i, (place, shown, name) in enumerate(sorted(zip(places, near, references, strict=True), reverse=True)):
+        rule(references[name], color=INK, lw=0.8, ls=(0, (4, 3)), zorder=1, label=plain(name))
+        text = f" {plain(name)} {number(references[name])}{'' if shown else ', off the scale'} "
+        at = np.clip((place - low) / (high - low), 0, 1)
+        point, shift = ((at, 0), 3 + 10 * i) if vertical else ((1, at), 3 - 12 * (i % 2))
+        side = "right" if point[0] > 0.5 else "left"
+        ax.annotate(text, point, (0, shift), "axes fraction", "offset points", ha=side, size=8, color=INK)

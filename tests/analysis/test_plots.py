@@ -1,0 +1,122 @@
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.analysis.results import Results, Run
+
+
+def texts(ax):
+    return [text.get_text().strip() for text in ax.texts]
+
+
+def test_curves_pool_seeds_and_leave_out_failures(records):
+    results = Results(records() + records({"seed": [3]}, status="diverged"))
+    first = results.epochs.query("epoch == 1 and status == 'done'")["loss"]
+    row = results.curves("loss", x="step").loc[0, ["epoch", "step", "n", "mean", "min", "max"]]
+    assert row.tolist() == pytest.approx([1, 16, 3, first.mean(), first.min(), first.max()])
+    assert "1 run that failed or diverged" in texts(results.plot()[0, 0])[0]
+
+
+def test_plot_draws_its_table_with_a_colour_and_a_column_for_what_varied(grid):
+    axes = grid.plot()
+    assert [ax.get_ylabel() for ax in axes[:, 0]] == ["loss", "accuracy", "val_error"]
+    assert [ax.get_title() for ax in axes[0]] == ["batch_size = 32", "batch_size = 256"]
+    assert [text.get_text().strip() for text in axes[0, -1].get_legend().texts] == ["adam", "sgd"]
+    assert plt.get_fignums() == [axes[0, 0].figure.number]
+    assert axes[0, 0].get_ylim() == axes[0, 1].get_ylim()
+    assert len(axes[0, 0].lines) == len(axes[0, 0].collections) == 2
+    for line in axes[0, 0].lines:
+        drawn = grid.curves("loss").set_index("setting").loc[line.get_label()]
+        assert line.get_xydata().tolist() == drawn[["epoch", "mean"]].to_numpy().tolist()
+
+
+def test_plot_takes_axes_and_roles(grid):
+    ax = plt.subplots()[1]
+    assert grid.plot("loss", x="seconds", facet=[], ax=ax)[0, 0] is ax
+    assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) == 4
+    assert grid.plot("loss", color="batch_size")[0, 0].get_title() == "optimizer = adam"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"x": "time"}, "'seconds'"), ({"color": "seed"}, "These do: optimizer, batch_size"), ({"ax": []}, "3 × 2 axes")],
+)
+def test_plot_names_a_mistake(grid, options, message):
+    with pytest.raises(ValueError, match=message):
+        grid.plot(**options)
+
+
+def test_other_envs_get_their_own_axes(records):
+    other = records({"dataset": ["other"], "batch_size": [512]}, info={"data.env": "B"}, drop=["accuracy"])
+    results = Results(records() + other)
+    axes = results.plot()
+    assert axes[0, 0].get_ylim() != axes[0, 1].get_ylim()
+    assert texts(axes[1, 1]) == ["no accuracy"]
+    assert len(results.plot_comparison()) == 2
+
+
+def test_a_large_sweep_keeps_every_line_and_a_short_legend(records):
+    results = Results(records({"optimizer.lr": np.geomspace(1e-5, 1, 30).tolist(), "batch_size": [8, 16]}))
+    axes = results.plot("loss")
+    assert [(len(ax.lines), len(ax.collections)) for ax in axes[0]] == [(30, 0)] * 2
+    assert len(axes[0, -1].get_legend().texts) == 10
+    assert results.plot_comparison()[0].get_title() == "the top 25 of 60 settings"
+
+
+def test_references_are_marked_without_flattening_the_scores(records):
+    results = Results(records(scores=[470, 480, 490]))
+    assert {"constant action", "previous action"} <= {
+        line.get_label() for line in results.plot("val_error")[0, 0].lines
+    }
+    near, far = results.plot_comparison()[0], Results(records(scores=[9, 10, 11])).plot_comparison()[0]
+    assert "demonstrations 500.0" in texts(near)
+    assert "demonstrations 500.0, off the scale" in texts(far)
+    assert far.get_xlim()[1] < 20 < 500 < near.get_xlim()[1]
+
+
+def test_comparison_and_heatmap_show_means_verdicts_and_failures(records):
+    axes = {"optimizer": ["adam"], "batch_size": [256]}
+    good = records(axes, [500, 501, 502]) + records({"optimizer": ["sgd"], "batch_size": [32, 256]}, [1, 2, 3])
+    results = Results(good + records({**axes, "seed": [3]}, status="failed"))
+    comparison, heatmap = results.plot_comparison()[0], results.plot_heatmap(x="batch_size")
+    assert comparison.get_yticklabels()[0].get_text() == "adam, 256"
+    assert texts(comparison)[0] == "tied, 1 failed"
+    assert [label.get_text() for label in heatmap.get_xticklabels()] == ["32", "256"]
+    assert texts(heatmap) == ["-", "501.0†", "2.000", "2.000"]
+    with pytest.raises(ValueError, match="two swept keys"):
+        results.filter(optimizer="sgd").plot_heatmap()
+
+
+@pytest.mark.parametrize("status", ["done", "running", "failed", "diverged"])
+def test_any_status_and_any_text_can_be_drawn(records, status):
+    results = Results(records({"dataset": [r"$\nope{$", "_b"], "$note$": [r"$\nope$", None]}, status=status))
+    for axes in (results.plot("loss"), results.plot_comparison(), results.plot_heatmap("epoch")):
+        figure = np.ravel(axes)[0].figure
+        figure.canvas.draw()  # which raises on mathematics that can't be parsed
+        assert any(r"\$note\$" in text.get_text() for text in figure.findobj(plt.Text))
+
+
+@pytest.fixture
+def run_that_predicts(records, monkeypatch):
+    def make(actions):
+        monkeypatch.setattr(Run, "policy", lambda self: SimpleNamespace(predict=lambda data: np.array(actions)))
+        return Results(records())[0]
+
+    return make
+
+
+def test_confusion_counts_each_pair_of_actions(run_that_predicts):
+    data = wb.Demonstrations(np.zeros((4, 1)), [0, 0, 1, 1])
+    ax = run_that_predicts([0, 1, 1, 1]).plot_predictions(data)
+    assert texts(ax) == ["1", "1", "0", "2"]
+    assert (ax.get_ylabel(), ax.get_title()) == ("true", "75.0% of 4 actions match")
+
+
+def test_continuous_actions_get_a_panel_a_dimension(run_that_predicts):
+    data = wb.Episodes.from_arrays(np.zeros((2, 1)), np.arange(10.0).reshape(2, 5))
+    run = run_that_predicts(data.actions + np.arange(5))
+    assert run.predictions(data).iloc[-1].tolist() == [1, 4, 9, 13]
+    assert [ax.get_title()[-5:] for ax in run.plot_predictions(data)] == ["0.000", "1.000", "4.000", "9.000", "16.00"]
