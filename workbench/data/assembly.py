@@ -9,12 +9,12 @@ import numpy as np
 
 from workbench.data.actions import encode, guess_kind
 from workbench.data.arrays import Locate, at_row, flags, floats, rows, whole
-from workbench.data.boundaries import Arrays, classify_ends, find_ends, regroup
+from workbench.data.boundaries import END_FLAGS, Arrays, classify_ends, find_ends, regroup
 from workbench.data.envs import check_fit, env_facts
 from workbench.data.episodes import Episodes
 
 VECTORS = ("observations", "next_observations")
-FLAGS = ("terminated", "truncated", "dones", "terminals", "episode_starts")
+FLAGS = (*END_FLAGS, "episode_starts")
 
 
 def assemble(
@@ -47,7 +47,7 @@ def assemble(
     else:
         arrays["actions"], classes = floats("actions", rows(actions), locate), ()
 
-    if "episode_ids" in arrays and len(arrays["observations"]) == len(actions):
+    if len(arrays["observations"]) == len(actions):
         arrays = regroup(arrays, notices)
     ends = find_ends(arrays, notices)
     observations, successors = arrays["observations"], arrays.get("next_observations")

@@ -1,17 +1,25 @@
 """Where episodes end, and whether each one terminated or was cut short."""
 
+from functools import reduce
+
 import numpy as np
 
 from workbench.data.arrays import counted
 
 Arrays = dict[str, np.ndarray]  # by role; a row a step
+END_FLAGS = ("terminated", "truncated", "dones", "terminals")  # the last two may mean either of the first two
 
 
 def regroup(arrays: Arrays, notices: list[str]) -> Arrays:
     """Bring each episode's rows together, where parallel envs or a shuffle mixed them."""
-    ids = arrays["episode_ids"]
+    if "env_ids" in arrays and (np.diff(arrays["env_ids"].astype(float)) < 0).any():
+        order = arrays["env_ids"].argsort(kind="stable")
+        arrays = {role: array[order] for role, array in arrays.items()}
+        notices.append("The rows of parallel envs were mixed, and were grouped by env.")
+    if (ids := arrays.get("episode_ids")) is None:
+        return arrays
     runs = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
-    if len(np.unique(ids[runs])) == len(runs):
+    if "env_ids" in arrays or len(np.unique(ids[runs])) == len(runs):
         return arrays
     _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
     order = np.lexsort([arrays.get("steps", inverse), first[inverse]])
@@ -38,34 +46,57 @@ def find_ends(arrays: Arrays, notices: list[str]) -> np.ndarray | None:
         marks.append(arrays["episode_ids"][1:] != arrays["episode_ids"][:-1])
     if "episode_starts" in arrays:
         marks.append(arrays["episode_starts"][1:])
-    if "steps" in arrays:
-        steps = arrays["steps"]
-        restarts = (steps[1:] < steps[:-1]) | (steps[1:] == steps.min())
-        if 0 < restarts.sum() < len(steps) / 3:  # more often, and it is not a counter
-            marks.append(restarts)
-    # Flags come second to those, because many recorders raise them on the last few rows of an episode.
-    if not marks:
-        marks = [arrays[role][:-1] for role in ("terminated", "truncated", "dones", "terminals") if role in arrays]
+    is_explicit = bool(marks)
+    if "steps" in arrays and (restarts := _restarts(arrays["steps"])).any():
+        marks.append(restarts)
+    flags = [arrays[role] for role in END_FLAGS if role in arrays]
+    if marks and flags:  # many recorders raise a flag on an episode's last few rows, so only the last of those counts
+        lowered = _union(flags)[:-1] & ~_union(flags)[1:]
+        if not is_explicit:
+            marks.append(lowered)
+        elif ignored := (lowered & ~_union(marks)).sum():
+            notices.append(f"Ignored {counted(ignored, 'done flag')} in the middle of the file's own episodes.")
+    elif not marks:
+        marks = [flag[:-1] for flag in flags]
         if "next_observations" in arrays and len(arrays["observations"]) == len(arrays["actions"]):
-            breaks = _breaks(arrays)
-            unflagged = (breaks & ~np.any(marks, axis=0)).sum()
-            if unflagged > len(breaks) / 2:
-                notices.append(
-                    "Most next observations are not the following row's observation. If the rows were shuffled, "
-                    "their episodes and returns mean nothing."
-                )
-            else:
-                marks.append(breaks)
-                if unflagged:
-                    reason = "a row's next observation is not the following row's observation"
-                    notices.append(f"Ended {counted(unflagged, 'episode')} where {reason}.")
-    return np.append(np.any(marks, axis=0), True) if marks else None
+            marks += _unflagged_breaks(arrays, marks, notices)
+    if marks and "env_ids" in arrays:
+        marks.append(arrays["env_ids"][1:] != arrays["env_ids"][:-1])
+    return np.append(_union(marks), True) if marks else None
+
+
+def _restarts(counter: np.ndarray) -> np.ndarray:
+    """[N - 1]: where a step counter or a clock falls back to its start."""
+    elapsed = counter - counter.min()
+    restarts, repeats = elapsed[1:] <= elapsed[:-1] / 2, elapsed[1:] == elapsed[:-1]
+    if (repeats & ~restarts).any():  # a coarse clock; in a counter, 0 after 0 follows an episode of one step
+        restarts &= ~repeats
+    is_counter = (~restarts).any() and (restarts | (elapsed[1:] >= elapsed[:-1])).mean() > 0.9
+    return restarts & is_counter
+
+
+def _unflagged_breaks(arrays: Arrays, flags: list[np.ndarray], notices: list[str]) -> list[np.ndarray]:
+    breaks = _breaks(arrays)
+    count = (breaks & ~_union(flags) if flags else breaks).sum()
+    if count > len(breaks) / 2:
+        notices.append(
+            "Most next observations are not the following row's observation. If the rows were shuffled, "
+            "their episodes and returns mean nothing."
+        )
+        return []
+    if count:
+        notices.append(f"Ended {counted(count, 'episode')} where the next observation is not the following row's.")
+    return [breaks]
+
+
+def _union(marks: list[np.ndarray]) -> np.ndarray:
+    return reduce(np.logical_or, marks)
 
 
 def classify_ends(arrays: Arrays, ends: np.ndarray, limit: int | None, notices: list[str]) -> tuple[np.ndarray, ...]:
     """`terminated` and `truncated`. Each episode's last row has one or both, and no other row has either."""
     last = np.flatnonzero(ends)
-    flag = {role: arrays[role][last] for role in ("terminated", "truncated", "dones", "terminals") if role in arrays}
+    flag = {role: arrays[role][last] for role in END_FLAGS if role in arrays}
     timed_out = flag.get("truncated", np.zeros(len(last), bool))
     done = flag.get("terminals", flag.get("dones"))
     if "terminated" in flag:

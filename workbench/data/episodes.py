@@ -43,6 +43,8 @@ class Episodes:
     name: str | None = None
     path: str | None = None
     notices: tuple[str, ...] = ()  # what was assumed in reading it
+    sources: str = ""  # which of the file's columns played which role
+    observation_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for array in (*vars(self).values(), *self.splits.values()):
@@ -113,6 +115,9 @@ class Episodes:
             np.nan if self.successors is None else self.successors
         )
         return following
+
+    def observation_name(self, index: int) -> str:
+        return self.observation_names[index] if self.observation_names else f"obs[{index}]"
 
     def require_episodes(self, purpose: str) -> None:
         if not self.num_episodes:
@@ -238,6 +243,8 @@ class Episodes:
             f"one of {listed(self.classes)}" if self.discrete else counted(self.action_dim, "continuous value")
         )
         rows["env"] = self.env or "none, so no rollouts"
+        if self.sources:
+            rows["columns"] = self.sources
         if self.splits:
             rows["splits"] = listed(f"{name} ({len(members)})" for name, members in self.splits.items())
         return rows

@@ -1,15 +1,49 @@
-"""From a name, a path or a table to `Episodes`."""
+"""From a built-in's name, a path or a table in memory to `Episodes`."""
 
+import os
+import pickle
+import re
+import zipfile
+import zlib
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.data.assembly import assemble
+from workbench.data import formats
+from workbench.data.checks import describe
+from workbench.data.columns import interpret
+from workbench.data.demonstrations import Demonstrations
 from workbench.data.episodes import Episodes
 from workbench.data.experts import EXPERTS, built_in
-from workbench.data.formats import saved
+from workbench.data.formats import minari, objects
+from workbench.data.table import Table
+
+DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
+
+
+def load_dataset(
+    source: Any,
+    *,
+    env: str | None = None,
+    observations: Any = None,
+    actions: Any = None,
+    action_kind: str | None = None,
+    allow_pickle: bool = False,
+) -> Episodes:
+    """Read demonstrations, and show what was understood and any serious findings.
+
+    `source` is "cartpole", "pendulum", a file, a folder, a Minari id, a DataFrame or a dict of arrays. `observations`
+    and `actions` list the columns to use, by name or position, where the source doesn't say. `action_kind` is
+    "discrete" or "continuous". A pickle can run code, so it is read only with `allow_pickle`.
+    """
+    data = read_dataset(
+        source, env=env, observations=observations, actions=actions, action_kind=action_kind, allow_pickle=allow_pickle
+    )
+    print(describe(data, [finding for finding in data.check() if finding.serious]))
+    return data
 
 
 def read_dataset(
@@ -21,22 +55,52 @@ def read_dataset(
     action_kind: str | None = None,
     allow_pickle: bool = False,
 ) -> Episodes:
-    if source in EXPERTS:
-        return built_in(source).with_env(env) if env else built_in(source)
-    path = Path(source)
-    with np.load(path) as archive:
-        if saved.HEADER in archive:
-            data = saved.read(archive)
-            data = data.with_env(env) if env else data
-        else:
-            roles = {
-                "observations": "obs",
-                "actions": "actions",
-                "rewards": "rewards",
-                "episode_starts": "episode_starts",
-            }
-            data = assemble({role: archive[key] for role, key in roles.items()}, env=env, action_kind=action_kind)
-    return replace(data, name=path.stem, path=str(path.resolve()))
+    """`load_dataset`, without the checks or anything shown."""
+    if action_kind not in (None, "discrete", "continuous"):
+        raise ValueError(f"action_kind must be 'discrete' or 'continuous', got {action_kind!r}.")
+
+    def finish(found: Table | Episodes) -> Episodes:
+        if isinstance(found, Table):
+            return interpret(found, env=env, observations=observations, actions=actions, action_kind=action_kind)
+        if observations is None and actions is None and action_kind is None:
+            return found.with_env(env) if env and env != found.env else found
+        kind = "discrete" if found.discrete else "continuous"
+        table = replace(objects.to_table(found.to_frame()), env=found.env, action_kind=kind, splits=found.splits)
+        return replace(finish(table), name=found.name)
+
+    if isinstance(source, Episodes | Demonstrations):
+        return finish(source if isinstance(source, Episodes) else Episodes.from_arrays(source.obs, source.actions))
+    if not isinstance(source, str | os.PathLike):
+        table = objects.to_table(source, allow_pickle)
+        for name, column in table.columns.items():  # the caller's arrays stay the caller's
+            table.columns[name] = replace(column, read=lambda column=column: np.array(column.read(), order="C"))  # type: ignore[misc]
+        return finish(table)
+    if isinstance(source, str) and source in EXPERTS:
+        return finish(built_in(source))
+    path = _existing(source)
+    try:
+        with ExitStack() as files:
+            data = finish(formats.read(path, files, allow_pickle))
+    except UnicodeDecodeError:
+        raise ValueError(f"{source}: this is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8).") from None
+    except ValueError as error:
+        raise ValueError(f"{source}{',' if re.match('line|row', str(error)) else ':'} {str(error).strip()}") from None
+    except PermissionError as error:
+        raise ValueError(f"{source}: {error.strerror}. Check the file's permissions.") from None
+    except DAMAGE as error:
+        raise ValueError(
+            f"{source}: can't be read, and may be truncated or damaged ({error}). Copy it again."
+        ) from None
+    path = Path(os.path.abspath(path))
+    return replace(data, name=path.name if path.is_dir() else path.stem, path=str(path))
 
 
-load_dataset = read_dataset
+def _existing(source: str | os.PathLike[str]) -> Path:
+    if source and (path := Path(source).expanduser()).exists():
+        return path
+    if re.fullmatch(r"\w[\w/-]*-v\d+", str(source)):
+        return minari.locate(str(source))
+    raise FileNotFoundError(
+        f"{source}: no such file or folder (the working folder is {Path.cwd()}). "
+        f"Pass a path, or a built-in dataset: {', '.join(EXPERTS)}."
+    )

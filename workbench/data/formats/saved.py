@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.data.episodes import STEP_FIELDS, Episodes
+from workbench.data.formats import READERS
 
 FORMAT = 1
 HEADER = "workbench"
@@ -15,7 +16,7 @@ HEADER = "workbench"
 
 def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
     path = Path(destination).expanduser()
-    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".h5", ".hdf5", ".pkl"):
+    if path.suffix.lower() != ".npz" and any(path.suffix.lower() in suffixes for suffixes in READERS.values()):
         raise ValueError(f"{path}: save writes .npz files. Use that ending, or write a table with to_frame().")
     splits = {name: members.tolist() for name, members in data.splits.items()}
     header = {"format": FORMAT, "classes": data.classes, "env": data.env, "splits": splits}

@@ -1,0 +1,85 @@
+"""Numbers from cells that hold text or lists, with the place of any that can't be read."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.data.arrays import Locate
+
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_VECTOR = r"([\w.]*\()?[\[(].*[\])]"
+_VALUE = re.compile(rf"[-+−]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|true|false|{_VECTOR}", re.IGNORECASE | re.DOTALL)
+_WRAPPING = re.compile(r"(dtype|device|shape)=(\(.*?\)|[^,)]+)|[\w.]*\(|[\[\])]")  # of array([...]), np.float32(...)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+
+
+def is_value(cell: Any) -> bool:
+    """Whether a cell is written as a number, a truth value or a vector."""
+    return bool(_VALUE.fullmatch(cell.strip())) if isinstance(cell, str) else np.asarray(cell).dtype.kind in "biufO"
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, float) and cell != cell) or (isinstance(cell, str) and not cell.strip())
+
+
+def is_text(values: np.ndarray) -> bool:
+    """Whether a column holds words, as opposed to numbers with perhaps some bad cells."""
+    if values.dtype.kind in "biufc":
+        return False
+    sample = [cell for cell in values.flat[:: len(values) // 200 + 1] if not is_blank(cell)]
+    return 2 * sum(map(is_value, sample)) < max(1, len(sample))
+
+
+def objects(cells: Sequence[Any]) -> np.ndarray:
+    """One object a row, whatever their shapes."""
+    return np.fromiter(cells, object, len(cells))
+
+
+def labels(name: str, values: np.ndarray, locate: Locate) -> np.ndarray:
+    cells = values.ravel().tolist()
+    if (blank := next((row for row, cell in enumerate(cells) if is_blank(cell)), None)) is not None:
+        raise ValueError(f"{locate(blank)}, {name}: the cell is empty. Fix or remove the row.")
+    return np.strings.strip(np.array(cells).astype(str)).reshape(values.shape)
+
+
+def numbers(name: str, values: np.ndarray, locate: Locate, decimal_comma: bool = False) -> np.ndarray:
+    """A column as a numeric array, [N] or [N, ...]."""
+    if values.dtype.kind in "biufc":
+        return values
+    parsed = []
+    for row, cell in enumerate(values.astype(str).tolist() if values.dtype.kind in "SMm" else values.tolist()):
+        try:
+            parsed.append(_parse(cell, decimal_comma))
+        except (TypeError, ValueError) as error:
+            problem = "the cell is empty" if is_blank(cell) else error
+            raise ValueError(f"{locate(row)}, {name}: {problem}. Fix or remove the row.") from None
+    try:
+        return np.array(parsed)
+    except ValueError:
+        sizes = [np.size(cell) for cell in parsed]
+        usual = Counter(sizes).most_common(1)[0][0]
+        if (row := next((row for row, size in enumerate(sizes) if size != usual), None)) is None:
+            return np.array([np.ravel(cell) for cell in parsed])
+        raise ValueError(f"{locate(row)}, {name}: expected {usual} values, got {sizes[row]}. Fix the row.") from None
+
+
+def _parse(cell: Any, decimal_comma: bool = False) -> Any:
+    if is_blank(cell):
+        raise ValueError("a value is missing")
+    if isinstance(cell, list | tuple):
+        return np.array([_parse(item) for item in cell])
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, np.ndarray) else float(cell)
+    text = cell.strip().lower().replace("−", "-")
+    if text.endswith(("]", ")")) and re.match(r"[a-z_.\d]*\(|\[", text) and not text[0].isdigit():
+        return [_parse(item) for item in re.split(r"[\s,;]+", _WRAPPING.sub(" ", text)) if item]
+    if decimal_comma and _GROUPED.fullmatch(text):
+        raise ValueError(f'"{cell}" is ambiguous in a file with decimal commas: write it without the point')
+    try:
+        return TRUTH[text] if text in TRUTH else float(text.replace(",", ".") if decimal_comma else text)
+    except ValueError:
+        hint = ": NumPy left values out when it printed this vector" if text == "..." else ""
+        raise ValueError(f'"{cell[:60]}" is not a number{hint}') from None

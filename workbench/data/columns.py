@@ -1,0 +1,155 @@
+"""From named columns to roles: which are the observation, the action, the reward and the marks of episodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from workbench.data import cells, names
+from workbench.data.arrays import flags, floats, listed, rows
+from workbench.data.assembly import FLAGS, assemble
+from workbench.data.episodes import Episodes
+from workbench.data.table import Column, Table, require_memory, unroll
+
+
+def interpret(table: Table, *, env: str | None, observations: Any, actions: Any, action_kind: str | None) -> Episodes:
+    notices: list[str] = []
+    columns = table.columns if actions is not None else _action_group(table.columns)
+    acted = _chosen("actions", actions, columns) if actions is not None else names.matching(columns, names.ACTIONS)
+    if not acted:
+        example = "actions=[2, 3]" if all(name.isdigit() for name in columns) else "actions=[...]"
+        raise ValueError(
+            f"Can't tell which column is the action. The columns are: {listed(columns, 40) or 'none'}. Pass their "
+            f"names or positions, as {example}, and as observations=[...] unless that is all the rest."
+        )
+    if not columns[acted[0]].shape[0]:
+        raise ValueError("There are no steps: the table has no rows.")
+    if (steps := unroll(columns, acted[0])) is not columns:
+        notices.append(f"Each of the {columns[acted[0]].shape[0]:,} entries was taken as a run of consecutive steps.")
+    table = replace(table, columns=steps)
+    roles = _roles(
+        steps, acted, None if observations is None else _chosen("observations", observations, steps), notices
+    )
+    used = [steps[name] for group in roles.values() for name in group]
+    require_memory(sum(math.prod(column.shape) * max(4, column.dtype.itemsize) for column in used))
+
+    arrays, observation_names = {}, []
+    for role, group in roles.items():
+        parts = {name: _read(table, name, role) for name in group}
+        if role == "observations":
+            for name, part in parts.items():
+                width = rows(part).shape[1]
+                observation_names += [f"{name}[{index}]" for index in range(width)] if width > 1 else [name]
+        arrays[role] = _side_by_side(parts)
+    data = assemble(
+        arrays,
+        env=env,
+        action_kind=action_kind,
+        named_env=table.env,
+        named_kind=table.action_kind,
+        named_classes=table.classes,
+        locate=table.locate,
+    )
+    sources = "; ".join(f"{role}: {listed(group, 4)}" for role, group in roles.items())
+    notes = {"notices": (*notices, *data.notices), "sources": sources, "observation_names": tuple(observation_names)}
+    return replace(data, splits=table.splits, **notes)  # type: ignore[arg-type]
+
+
+def _action_group(columns: dict[str, Column]) -> dict[str, Column]:
+    """Where the steps are nested, as in `{"env": ..., "episodes": [...]}`, the columns beside the action."""
+    groups = {
+        name[: name.rfind("/") + 1] for name in columns if names.matching([name.split("/")[-1]], names.ACTIONS[:3])
+    }
+    if len(groups) != 1 or names.matching(columns, names.ACTIONS):
+        return columns
+    group = groups.pop()
+    return {name.removeprefix(group): column for name, column in columns.items() if name.startswith(group)}
+
+
+def _chosen(argument: str, wanted: Any, columns: dict[str, Column]) -> list[str]:
+    """The columns that the user means by these positions, names, groups (`obs`) or members of one (`eef_pos`)."""
+    found: list[str] = []
+    for item in [wanted] if isinstance(wanted, str | Integral) else wanted:
+        if isinstance(item, Integral):
+            matches = [list(columns)[item]] if -len(columns) <= int(item) < len(columns) else []
+        else:
+            exact = [name for name in columns if name == item]
+            loose = [name for name in columns if name.casefold() == str(item).strip().casefold()]
+            group = [name for name in columns if name.startswith((f"{item}/", f"{item}."))]
+            member = [name for name in columns if name.endswith(f"/{item}") and not names.is_next(name)]
+            matches = exact or loose or group or names.matching(member, names.OBSERVATIONS) or member
+        if not matches:
+            raise ValueError(f"{argument}: there is no column {item!r}. The columns are: {listed(columns, 40)}.")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def _roles(
+    columns: dict[str, Column], acted: list[str], observed: list[str] | None, notices: list[str]
+) -> dict[str, list[str]]:
+    if both := set(acted) & set(observed or ()):
+        raise ValueError(f"{listed(sorted(both))} can't be in both the observation and the action.")
+    free = [name for name in columns if name not in acted and name not in (observed or ())]
+    roles = {"actions": acted}
+    for role, patterns in names.ONE_VALUE_A_STEP.items():
+        if role in names.SHORTHAND and names.matching(acted, names.ACTIONS[-1:]):
+            patterns = [*patterns, f"{names.SHORTHAND[role]}(_t)?"]
+        found = names.matching(free, patterns)[:1]
+        if found and (role not in ("steps", "env_ids") or columns[found[0]].dtype.kind in "iuf"):  # not a date or name
+            roles[role] = found
+            free.remove(found[0])
+    present = [name for name in free if not names.is_next(name)]
+    visible = [name for name in present if not columns[name].is_image]
+    others = [
+        name for name in visible if names.may_be_observed(name) and columns[name].shape[0] >= columns[acted[0]].shape[0]
+    ]
+    images = [name for name in (present if observed is None else observed) if columns[name].is_image]
+    if images:
+        notices.append(f"Left out images, which aren't supported: {listed(images)}.")
+
+    if observed is None:
+        named = names.matching([name for name in visible if not names.is_outcome(name)], names.OBSERVATIONS)
+        observed = [name for name in named or others if not _is_text(columns[name])] or named
+        if observed and not named:
+            notices.append(f"No column is named as the observation, so it is: {listed(observed)}.")
+        if unused := [name for name in dict.fromkeys([*named, *others]) if name not in observed]:
+            notices.append(f"Left out {listed(unused)}. To choose the columns, pass observations=[...].")
+    if not (observed := [name for name in observed if name not in images]):
+        reason = f"{listed(images)}: images aren't supported, and there is no other" if images else "There is no"
+        raise ValueError(f"{reason} observation. The columns are: {listed(columns, 40)}. Pass observations=[...].")
+    twins = {names.quantity(name): name for name in free if names.is_next(name) and not columns[name].is_image}
+    if all(names.quantity(name) in twins for name in observed):
+        roles["next_observations"] = [twins[names.quantity(name)] for name in observed]
+    return {"observations": observed} | roles
+
+
+def _is_text(column: Column) -> bool:
+    return column.dtype.kind not in "biuf" and cells.is_text(column.read())
+
+
+def _read(table: Table, name: str, role: str) -> np.ndarray:
+    values, label = table.columns[name].read(), f'column "{name}"'
+    if role in ("actions", "episode_ids") and cells.is_text(values):
+        return cells.labels(label, values, table.locate)
+    values = cells.numbers(label, values, table.locate, table.decimal_comma)
+    if role in FLAGS:
+        return flags(label, values, table.locate)
+    checked = floats(label, values, table.locate)
+    return checked if role.endswith("observations") else values  # ids, counters and classes keep their precision
+
+
+def _side_by_side(parts: dict[str, np.ndarray]) -> np.ndarray:
+    arrays: Sequence[np.ndarray] = [rows(part) for part in parts.values()]
+    if len({len(array) for array in arrays}) > 1:
+        raise ValueError(
+            f"The columns differ in length: {listed(f'{name} has {len(a)}' for name, a in parts.items())}."
+        )
+    if len(arrays) == 1:
+        return arrays[0]
+    joined = np.empty((len(arrays[0]), sum(array.shape[1] for array in arrays)), np.result_type(*arrays))
+    for start in range(0, len(joined), block := 4096):  # in blocks that stay in the cache: several times quicker
+        np.concatenate([array[start : start + block] for array in arrays], axis=1, out=joined[start : start + block])
+    return joined

@@ -1,0 +1,123 @@
+"""Python objects: JSON, JSON Lines, pickles, DataFrames, and dicts of arrays."""
+
+import base64
+import json
+import pickle
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.data import names
+from workbench.data.table import Column, Table, array, require_memory
+
+
+def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
+    is_json = "json" in path.suffix.lower()
+    require_memory(path.stat().st_size * (2 if is_json else 1))
+    if not is_json:
+        return to_table(_unpickle(path.read_bytes, allow_pickle), allow_pickle)
+    text, decoder, documents, starts, position = path.read_text("utf-8-sig"), json.JSONDecoder(), [], [], 0
+    gap = re.compile(r"[^\s]")
+    while start := gap.search(text, position):  # one document, or one a line
+        try:
+            document, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).") from None
+        documents.append(document)
+        starts.append(start.start())
+    is_lines = len(documents) != 1 or path.suffix.lower() != ".json"
+    table = to_table(documents if is_lines else documents[0], allow_pickle)
+    if is_lines and any(column.shape == (len(starts),) for column in table.columns.values()):
+        table.locate = lambda row: f"line {text.count(chr(10), 0, starts[row]) + 1}"
+    return table
+
+
+def require_trust(allow_pickle: bool, what: str = "This file") -> None:
+    if not allow_pickle:
+        raise ValueError(f"{what} is pickled, so reading it can run code. If you trust it, pass allow_pickle=True.")
+
+
+def _unpickle(content: Any, allow_pickle: bool, what: str = "This file") -> Any:
+    require_trust(allow_pickle, what)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy 1 arrays
+            return pickle.loads(content(), encoding="latin1")
+    except (ImportError, AttributeError) as error:
+        raise ValueError(
+            f"The pickle needs code that isn't here ({error}). Install the package that wrote it."
+        ) from None
+
+
+def unpack(name: str, values: np.ndarray, allow_pickle: bool) -> np.ndarray:
+    """RLlib may store a cell as base64 of LZ4 of a pickle. Other columns come back as they are."""
+    if values.dtype != object or not (isinstance(first := values.flat[0], str) and first.startswith("BCJNG")):
+        return values
+    import pyarrow as pa
+
+    streams = (pa.input_stream(pa.py_buffer(base64.b64decode(cell)), compression="lz4") for cell in values)
+    return array([_unpickle(stream.read, allow_pickle, f'The column "{name}"') for stream in streams])
+
+
+def to_table(source: Any, allow_pickle: bool = False) -> Table:
+    """Columns from a table, a mapping of arrays, or a list of steps or of episodes. Arrays are not copied."""
+    table = Table({})
+    for name, leaf in _leaves(source, ""):
+        values = array(leaf)
+        if name.rpartition("/")[2] in ("env", "env_id", "env_name") and values.size and isinstance(values.flat[0], str):
+            table.env = str(values.flat[0])
+        elif not name and values.ndim == 2:  # no header
+            table.columns = {str(index): Column.of(column) for index, column in enumerate(values.T)}
+        elif name in table.columns:
+            raise ValueError(f'Two columns are named "{name}". Rename one.')
+        elif name and values.ndim:
+            table.columns[name] = Column.of(unpack(name, values, allow_pickle) if values.size else values)
+    return table
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Nested records as `outer/inner` names, with lists of records turned into records of lists."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    if isinstance(value, Mapping) and _is_numbered(value):
+        value = [value[key] for key in sorted(value, key=names.natural)]
+    if hasattr(value, "iloc"):  # pandas
+        fields = value.reset_index(drop=value.index.names == [None]).items() if value.ndim == 2 else None
+        value = value if fields else value.to_numpy(na_value=np.nan) if value.hasnans else value.to_numpy()
+        if not fields and value.dtype == object:
+            value = value.tolist()
+    else:
+        fields = _fields(value)
+    if fields is None and isinstance(value, list | tuple) and _holds_records(value):
+        records = [item if type(item) is dict else dict(_leaves(item, "")) for item in value]
+        keys = dict.fromkeys(key for record in records for key in record)
+        fields = ((key, [record.get(key) for record in records]) for key in keys)
+    if fields is None:
+        yield name, value.detach().cpu().numpy() if hasattr(value, "detach") else value
+    for key, item in fields or ():
+        yield from _leaves(item, f"{name}/{key}" if name and key != "" else name or str(key))
+
+
+def _fields(value: Any) -> Any:
+    if is_dataclass(value) or hasattr(value, "_asdict"):
+        return (vars(value) if is_dataclass(value) else value._asdict()).items()
+    return value.items() if isinstance(value, Mapping) else None
+
+
+def _holds_records(value: Any) -> bool:
+    if _fields(value) is not None or hasattr(value, "columns"):
+        return True
+    return isinstance(value, list | tuple) and len(value) > 0 and _holds_records(value[0])
+
+
+def _is_numbered(record: Mapping[Any, Any]) -> bool:
+    """Whether a mapping is really a list: pandas' `{"0": 1.5, "1": 2.5}`, or `{"demo_0": {...}, "demo_1": {...}}`."""
+    stems = {re.sub(r"\d+$", "#", str(key)) for key in record}
+    if len(stems) != 1 or not (stem := stems.pop()).endswith("#"):
+        return False
+    return stem == "#" or not names.matching([stem[:-1]], names.OBSERVATIONS + names.ACTIONS)

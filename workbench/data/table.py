@@ -1,0 +1,119 @@
+"""What every reader yields: named columns, of which only those that turn out to be needed are read."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.data import cells, names
+from workbench.data.arrays import Locate, at_row
+
+
+@dataclass(frozen=True)
+class Column:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[], np.ndarray]
+
+    @staticmethod
+    def of(values: np.ndarray) -> "Column":
+        return Column(values.shape, values.dtype, lambda: values)
+
+    @property
+    def is_image(self) -> bool:
+        sides, is_bytes = [side for side in self.shape[1:] if side > 1], self.dtype == np.uint8
+        if len(sides) == 2:
+            return is_bytes or min(sides) >= 16
+        return len(sides) > 2 or (is_bytes and math.prod(sides) > 128)  # Atari's RAM is 128 bytes; more is a JPEG
+
+
+IMAGE = Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.zeros(0))  # stands for an encoded image or a video
+
+
+@dataclass
+class Table:
+    columns: dict[str, Column]
+    env: str | None = None
+    action_kind: str | None = None
+    classes: Sequence[Any] | None = None
+    splits: dict[str, np.ndarray] = field(default_factory=dict)
+    locate: Locate = at_row
+    decimal_comma: bool = False
+
+
+def require_memory(size: int) -> None:
+    """Refuse arrays or text of `size` bytes unless they fit twice over: as read, and as converted."""
+    if size > 50e6:
+        import psutil
+
+        if 2 * size > (free := psutil.virtual_memory().available):
+            raise ValueError(
+                f"Loading needs about {2 * size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+                "Pick fewer columns with observations=[...], or save a part of the data."
+            )
+
+
+def stack(
+    first: Mapping[str, Column], lengths: Sequence[int], read: Callable[[str], Iterable[Any]]
+) -> dict[str, Column]:
+    """Join episodes, given the first one's columns. `read(name)` yields a column of each episode in turn."""
+
+    def join(name: str) -> np.ndarray:
+        parts = [np.asarray(part) for part in read(name)]
+        if not first[name].shape:
+            return np.repeat(parts, lengths)
+        extra = int(len(parts[0]) == lengths[0] + 1)  # the final observation
+        for episode, (part, length) in enumerate(zip(parts, lengths, strict=True)):
+            if part.shape != (expected := (length + extra, *parts[0].shape[1:])):
+                raise ValueError(f'Episode {episode}, "{name}": expected shape {expected}, got {part.shape}.')
+        return np.concatenate(parts)
+
+    def starts() -> np.ndarray:
+        marks = np.zeros(sum(lengths) + 1, bool)
+        marks[np.cumsum([0, *lengths])] = True
+        return marks[:-1]
+
+    columns = {"episode_starts": Column((sum(lengths),), np.dtype(bool), starts)}
+    for name, column in first.items():
+        if column.shape or names.role(name) not in (None, "rewards", "steps"):  # one flag or id may cover an episode
+            columns.setdefault(name, Column((sum(lengths), *column.shape[1:]), column.dtype, partial(join, name)))
+    return columns
+
+
+def unroll(columns: dict[str, Column], action: str) -> dict[str, Column]:
+    """A row a step, where a row is a whole episode or a batch of steps. Other tables come back as they are."""
+    if len(columns[action].shape) == 1 and columns[action].dtype != object:
+        return columns
+    is_read = {name: each.dtype == object and "info" not in name for name, each in columns.items()}
+    first = {  # the first row of each column
+        name: Column.of(array(each.read()[0])) if is_read[name] else Column(each.shape[1:], each.dtype, each.read)
+        for name, each in columns.items()
+        if each.shape[:1] == columns[action].shape[:1]
+    }
+    acts, is_ragged = first[action], len(columns[action].shape) == 1
+    if not acts.shape or (acts.shape[0] == 1 and not is_ragged):
+        return columns
+    alike = [name for name, each in first.items() if each.shape and each.shape[0] - acts.shape[0] in (0, 1)]
+    has_matrix = any(len(first[name].shape) == 2 for name in alike if name != action)
+    is_one_action = len(acts.shape) == 1 and acts.dtype.kind == "f" and not is_ragged
+    if not any(names.role(name) for name in alike) and (is_one_action or not has_matrix):
+        return columns
+    lengths = [np.shape(row)[0] if np.ndim(row) else 1 for row in map(array, columns[action].read())]
+    steps = stack(first, lengths, lambda name: map(array, columns[name].read()))
+    if any(names.role(name) == "episode_ids" for name in alike):  # batches, which episodes may span
+        del steps["episode_starts"]
+    return steps | {name: each for name, each in columns.items() if each is IMAGE}
+
+
+def array(values: Any) -> np.ndarray:
+    """A list as a numeric array where it is one, and otherwise as an array of its cells."""
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
+    try:
+        numeric = np.array(values) if values and not isinstance(values[0], str) else cells.objects(values)
+    except ValueError:
+        return cells.objects(values)
+    return numeric if numeric.dtype.kind in "biuf" else cells.objects(values)
