@@ -60,7 +60,7 @@ def draw_curves(
     if legend:
         axes[0, -1].legend(handles=legend, title=plain(hue.name), alignment="left", fontsize=9, frameon=False)
         axes[0, -1].get_legend().set(loc="upper left", bbox_to_anchor=(1.02, 1.04))
-    text = plain(caption(table, runs, [] if dashes else rest))
+    text = plain(caption(table, runs, any(panel.collections for panel in axes.flat), [] if dashes else rest))
     axes[-1, 0].annotate(text, (0, 0), (-30, -48), "axes fraction", "offset points", size=8, color=INK, wrap=True)
     return axes
 

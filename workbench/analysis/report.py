@@ -9,10 +9,10 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 
 from workbench.analysis.results import Results
-from workbench.analysis.settings import categories, number
+from workbench.analysis.settings import categories
+from workbench.analysis.wording import facts_table
 from workbench.runs.store import write_atomically
 
 STYLE = """
@@ -41,12 +41,12 @@ def _sections(results: Results) -> Iterator[str]:
     runs = results.runs
     yield "<h2>Verdicts</h2>" + results._summary(len(results)).html()
     yield "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
-    scored = (runs["status"] == "done").any()
+    scored = runs.loc[runs["status"] == "done", results.default_metric].notna().any()
     if scored:
         yield _image(results.plot_comparison(), "Each setting's mean, interval and seeds")
 
     values = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
-    yield "<h2>What varied</h2>" + _facts(values)
+    yield "<h2>What varied</h2>" + facts_table(values)
     if scored and results.varied and not results.scales(results.default_metric):
         shares = ", ".join(f"{source} {share:.0%}" for source, share in results.variance_explained().dropna().values)
         yield f"<p>{escape(f'Shares of the variance of {results.default_metric}: {shares}.')}</p>" if shares else ""
@@ -57,7 +57,7 @@ def _sections(results: Results) -> Iterator[str]:
     for row, name in runs.drop_duplicates(["dataset", "data_fingerprint"])["dataset"].items():
         # The sizes of the splits may differ from run to run.
         facts = {key: v for key, v in results[row].info["data"].items() if not key.startswith(("train_", "val_"))}
-        yield f"<h3>{escape(str(name))}</h3>" + _facts(facts)
+        yield f"<h3>{escape(str(name))}</h3>" + facts_table(facts)
 
     failures = runs.loc[runs["status"].isin(["failed", "diverged"]), ["run_id", "setting", "seed", "status", "error"]]
     yield "<h2>Failures</h2>" + (failures.to_html(index=False, border=0) if len(failures) else "<p>None.</p>")
@@ -67,11 +67,6 @@ def _sections(results: Results) -> Iterator[str]:
         yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(str(command))}</pre>" if command else ""
     versions = dict.fromkeys(f"{name} {v}" for run in results for name, v in run.info.get("versions", {}).items())
     yield f"<p>{escape(', '.join(versions))}</p>"
-
-
-def _facts(facts: dict[str, Any]) -> str:
-    texts = {key: number(v) if isinstance(v, float) else str(v) for key, v in facts.items() if v is not None}
-    return pd.Series(texts).to_frame().to_html(header=False, border=0)
 
 
 def _image(axes: Any, description: str) -> str:

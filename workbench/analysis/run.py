@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.analysis.settings import number
-from workbench.analysis.wording import LITERAL
+from workbench.analysis.wording import LITERAL, facts_table
 from workbench.runs.store import Record
 
 if TYPE_CHECKING:
@@ -59,21 +58,21 @@ class Run(Record):
 
     def _facts(self) -> dict[str, str]:
         last = self.epochs[-1] if self.epochs else {}
-        scores = ", ".join(f"{key} {number(value)}" for key, value in last.items() if key not in ("epoch", "step"))
         facts = {
+            "run": self.path.name,
             "setting": f"{self.setting}, seed={self.config['seed']}".removeprefix("all runs, "),
             "status": f"{self.info['status']} after {len(self.epochs)} of {self.config['epochs']} epochs",
             "error": self.info.get("error"),
-            "scores": scores,
+            "scores": ", ".join(
+                f"{key} {number(value)}" for key, value in last.items() if key not in ("epoch", "step")
+            ),
             "chosen": self.reason,
             "path": str(self.path),
         }
         return {name: text for name, text in facts.items() if text}
 
     def __repr__(self) -> str:
-        return "\n".join([f"Run {self.path.name}", *(f"  {name:8} {text}" for name, text in self._facts().items())])
+        return "\n".join(f"{name:8} {text}" for name, text in self._facts().items())
 
     def _repr_html_(self) -> str:
-        row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
-        rows = "".join(row.format(name, escape(text)) for name, text in self._facts().items())
-        return LITERAL.format(f"<b>Run {escape(self.path.name)}</b><table>{rows}</table>")
+        return LITERAL.format(facts_table(self._facts()))

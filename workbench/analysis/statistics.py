@@ -115,15 +115,16 @@ def variance_explained(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFra
 def _settings(frame: pd.DataFrame, metric: str, keys: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row a setting (its keys, `n`, `failed`), and a row a run (its `setting`'s row, `score`, `failed`)."""
     keys = list(dict.fromkeys(keys))
-    numeric = list(frame.select_dtypes(["number", "bool"]))
-    if metric not in numeric:
-        raise ValueError(f"There is no numeric column {metric!r}. The metrics are: {', '.join(map(str, numeric))}.")
+    try:
+        score = frame[metric].astype("Float64").to_numpy(float, na_value=np.nan)
+    except (KeyError, ValueError, TypeError):
+        metrics = ", ".join(str(column) for column in frame.select_dtypes("number") if column not in keys)
+        raise ValueError(f"There is no numeric column {metric!r}. The metrics are: {metrics}.") from None
     require_columns(frame, keys)
     if taken := {"n", "failed", "mean", "low", "high", "verdict"}.intersection(keys):
         raise ValueError(f"The result has its own column {taken.pop()!r}. Rename yours.")
     if frame.empty:
         raise ValueError("The table has no rows. It needs a row a run.")
-    score = frame[metric].to_numpy(float, na_value=np.nan)
     status = frame.get("status", pd.Series("done", frame.index))
     pending = status.isin(["running", "unmeasured"]).to_numpy()
     failed = ~pending & (status.isin(["failed", "diverged"]).to_numpy() | ~np.isfinite(score))

@@ -63,15 +63,23 @@ def reason(metric: str, top: pd.Series, rivals: pd.DataFrame) -> str:
     return " ".join(_that_apply(parts))
 
 
-def caption(curves: pd.DataFrame, runs: pd.DataFrame, unmarked: Sequence[str]) -> str:
+def caption(curves: pd.DataFrame, runs: pd.DataFrame, banded: bool, unmarked: Sequence[str]) -> str:
     seeds, failed = curves["n"].max(), runs["status"].isin(["failed", "diverged"]).sum()
     parts = {
-        f"Lines: mean of {seeds} seeds. Bands: lowest to highest.": seeds > 1,
+        f"Lines: mean of {seeds} seeds.": seeds > 1,
+        "Bands: lowest to highest.": seeds > 1 and banded,
         f"Lines of one colour differ in {', '.join(unmarked)}.": unmarked,
         f"Left out: {count(failed, 'run')} that failed or diverged.": 0 < failed < len(runs),
         "Every run failed or diverged.": failed == len(runs),
     }
     return " ".join(_that_apply(parts))
+
+
+def facts_table(facts: Mapping[str, object]) -> str:
+    """HTML with a row for each fact that is known."""
+    texts = {name: number(v) if isinstance(v, float) else str(v) for name, v in facts.items() if v is not None}
+    row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
+    return f"<table>{''.join(row.format(escape(name), escape(text)) for name, text in texts.items())}</table>"
 
 
 def better(metric: str) -> str:
