@@ -1,0 +1,1 @@
+"""Networks, action heads, stacks of networks, and the saved policy."""

@@ -1,0 +1,62 @@
+"""A policy as an ONNX model, which runs without torch."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from workbench.models.policy import Policy, window
+from workbench.runs.store import write_atomically
+
+
+class _Graph(nn.Module):
+    """[batch, obs_dim] -> actions; with memory, [batch, steps so far, obs_dim] -> the last step's actions."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy, self.network = policy, policy.network
+
+    def forward(self, observation: Tensor) -> Tensor:
+        if (seq_len := self.policy.signature.seq_len) is None:
+            return self.policy.decide(observation)
+        last = torch.full((1,), observation.shape[1] - 1)
+        rows, position = window(torch.zeros_like(last), last, seq_len)
+        return self.policy.decide(observation.index_select(1, rows[0]), position)
+
+
+def export(policy: Policy, path: Path) -> Path:
+    try:
+        import onnx
+        import onnxscript  # noqa: F401 (torch's exporter needs it)
+    except ImportError:
+        raise ValueError('Exporting needs the `onnx` extra: pip install ".[onnx]" in the checkout.') from None
+
+    signature = policy.signature
+    axes = ["batch", "steps"] if signature.seq_len else ["batch"]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that it can't find
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Graph(policy).eval(),
+            (torch.zeros(*(2, 3)[: len(axes)], signature.obs_dim),),
+            input_names=["observation"],
+            output_names=["action" if signature.labels is None else "index"],
+            dynamic_shapes=(dict(enumerate(axes)),),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
+    if signature.labels is not None:
+        labels = onnx.numpy_helper.from_array(np.array(signature.labels), "labels")
+        model.graph.initializer.append(labels)
+        model.graph.node.append(onnx.helper.make_node("Gather", ["labels", "index"], ["action"]))
+        model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("action", labels.data_type, ["batch"]))
+    onnx.helper.set_model_props(model, {"signature": json.dumps(vars(signature))})
+    write_atomically(path.expanduser(), model.SerializeToString())
+    return path

@@ -1,0 +1,133 @@
+"""Several runs' copies of one network, computed together.
+
+All weights live in one `[runs, size]` tensor, of which each module's parameters are views. An optimizer's step is
+then a few operations whatever the number of runs and layers, and each module can still be saved by itself.
+"""
+
+import copy
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from workbench.models.networks import Constant, Forward, Gru, gru
+
+# Beyond this many weights a CPU's time goes to arithmetic, and a stack only overflows its cache.
+MOST_WEIGHTS = 50_000
+# Rows padded to whole vector registers round alike wherever they lie in a stack, and alone.
+ALIGNMENT = 64
+ELEMENTWISE = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Softplus, nn.Identity)
+
+
+class Unstackable(Exception):
+    """These runs must train alone: together they would be slower, or give other numbers."""
+
+
+class Stack:
+    """One network a run, called as one: [runs, batch, ..., inputs] -> [runs, batch, ..., outputs]."""
+
+    def __init__(self, modules: Sequence[nn.Module], generators: Sequence[torch.Generator], device: torch.device):
+        self.modules = [module.to(device) for module in modules]
+        self._generators = generators
+        size = sum(parameter.numel() for parameter in modules[0].parameters() if parameter.requires_grad)
+        if len(modules) > 1 and size > MOST_WEIGHTS and device.type == "cpu":
+            raise Unstackable("the network is too large to gain by it")
+        if len({(repr(module), *(p.shape for p in module.parameters())) for module in modules}) > 1:
+            raise Unstackable("the runs' networks differ")
+        self.weights = torch.zeros(len(modules), size + -size % ALIGNMENT, device=device)
+        self.gradients = torch.zeros_like(self.weights)
+        self.leaves: list[Tensor] = []  # what autograd differentiates by
+        self.slots: list[Tensor] = []  # where in `gradients` each leaf's belongs
+        self._used = 0
+        self._forward = self._combine(self.modules)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self._forward(inputs)
+
+    def train(self, mode: bool) -> None:
+        for module in self.modules:
+            module.train(mode)
+
+    def _combine(self, modules: Sequence[Any]) -> Forward:
+        """Layers that are known become batched products. Any other is called as it is."""
+        first = modules[0]
+        kind = type(first) if _is_plain(first) else None
+        if kind is nn.Sequential:
+            layers = [self._combine(column) for column in zip(*modules, strict=True)]
+            return lambda inputs: reduce(lambda values, layer: layer(values), layers, inputs)
+        if kind is nn.Linear and first.bias is not None:
+            weight = self._adopt([module.weight for module in modules], transposed=True)
+            return partial(_linear, weight, self._adopt([module.bias for module in modules]))
+        if kind is Gru:
+            from_input = self._combine([module.from_input for module in modules])
+            return partial(gru, from_input=from_input, from_state=self._combine([m.from_state for m in modules]))
+        if kind is Constant:
+            value = self._adopt([module.value for module in modules])
+            return lambda inputs: value.unsqueeze(1).expand(-1, inputs.shape[1], -1)
+        if kind is nn.Dropout and first.p < 1:
+            return partial(self._dropout, first)
+        if kind in ELEMENTWISE:
+            return first.forward
+        return self._alone(first) if len(modules) == 1 else self._mapped(modules)
+
+    def _adopt(self, parameters: Sequence[nn.Parameter], transposed: bool = False) -> Tensor:
+        """Move one parameter of every run into `weights`, and return them as one leaf."""
+        values = torch.stack([p.detach().T if transposed else p.detach() for p in parameters])
+        columns = slice(self._used, self._used + values[0].numel())
+        self._used = columns.stop
+        shared = self.weights[:, columns].view(values.shape).copy_(values)
+        for parameter, row in zip(parameters, shared, strict=True):
+            parameter.data = row.T if transposed else row
+        self.leaves.append(shared.detach().requires_grad_())
+        self.slots.append(self.gradients[:, columns].view(values.shape))
+        return self.leaves[-1]
+
+    def _dropout(self, layer: nn.Dropout, inputs: Tensor) -> Tensor:
+        if not layer.training:
+            return inputs
+        kept = inputs.new_empty(inputs.shape)
+        for row, generator in zip(kept, self._generators, strict=True):
+            row.bernoulli_(1 - layer.p, generator=generator)
+        return inputs * kept.div_(1 - layer.p)
+
+    def _alone(self, module: nn.Module) -> Forward:
+        for parameter in module.parameters():
+            if parameter.requires_grad:
+                self._adopt([parameter])
+                self.leaves[-1], self.slots[-1] = parameter, self.slots[-1][0]
+        return lambda inputs: module(inputs[0]).unsqueeze(0)
+
+    def _mapped(self, modules: Sequence[nn.Module]) -> Forward:
+        """The first run's code on every run's weights. `vmap` itself refuses code that draws random numbers."""
+        first = modules[0]
+        if list(first.buffers()) or not all(parameter.requires_grad for parameter in first.parameters()):
+            raise Unstackable("the network has buffers or frozen weights")
+        unchecked = list(copy.deepcopy(modules))
+        leaves = {name: self._adopt([m.get_parameter(name) for m in modules]) for name, _ in first.named_parameters()}
+        mapped = torch.vmap(lambda weights, inputs: torch.func.functional_call(first, weights, (inputs,)))
+
+        def forward(inputs: Tensor) -> Tensor:
+            outputs = mapped(leaves, inputs)
+            if unchecked:  # a run may differ from the first by more than its weights
+                expected = torch.stack([module(row) for module, row in zip(unchecked, inputs, strict=True)])
+                if not torch.allclose(outputs, expected, rtol=1e-4, atol=1e-6):
+                    raise Unstackable("the network computes something else in a stack")
+                unchecked.clear()
+            return outputs
+
+        return forward
+
+
+def _linear(weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    if inputs.dim() == 3:
+        return torch.baddbmm(bias.unsqueeze(1), inputs, weight)
+    return _linear(weight, bias, inputs.flatten(1, -2)).unflatten(1, inputs.shape[1:-1])
+
+
+def _is_plain(module: nn.Module) -> bool:
+    """Whether its class says all that it does: no hooks, and no frozen or tied weights."""
+    parameters = [parameter for _, parameter in module.named_parameters(remove_duplicate=False)]
+    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return not hooked and len(set(parameters)) == len(parameters) and all(p.requires_grad for p in parameters)
