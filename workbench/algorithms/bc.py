@@ -1,0 +1,62 @@
+"""Behavioural cloning: make the demonstrated action likely."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workbench.algorithms.learner import Learner
+from workbench.models.heads import Categorical, Deterministic
+
+
+def compute_bc_loss(logits: Tensor, actions: Tensor) -> Tensor:
+    """The mean cross-entropy for integer actions, or mean squared error for float ones. [..., batch, n] -> [...]."""
+    discrete = not actions.is_floating_point()
+    shape, got = tuple(logits.shape), tuple(actions.shape)
+    if got != (expected := shape[:-1] if discrete else shape) or len(shape) < 2:
+        raise ValueError(f"Outputs of shape {shape} need actions of shape {expected}, got {got}.")
+    head = (Categorical if discrete else Deterministic)(logits.shape[-1])
+    return head.loss(logits, actions.long() if discrete else actions).mean(dim=-1)
+
+
+def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
+    """The mean over real steps. [..., examples] -> [...]."""
+    return values.mean(dim=-1) if mask is None else torch.where(mask, values, 0).sum(dim=-1) / mask.sum(dim=-1)
+
+
+class Bc:
+    stackable = True
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+
+    def update(self, batch: Any) -> dict[str, Tensor]:
+        outputs, actions, mask = self._forward(batch)
+        metrics = {"loss": masked_mean(self._losses(outputs, actions), mask)}
+        self.learner.minimise(metrics["loss"], self.learner.policy)
+        if not actions.is_floating_point():
+            metrics["accuracy"] = masked_mean((self.learner.head.action(outputs.detach()) == actions).float(), mask)
+        return metrics
+
+    def loss(self, batch: Any) -> Tensor:
+        outputs, actions, mask = self._forward(batch)
+        return masked_mean(self._losses(outputs, actions), mask)
+
+    def _forward(self, batch: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Outputs, actions and mask, where each step of a window is an example."""
+        outputs = self.learner.policy(batch.observations)
+        if batch.mask is None:
+            return outputs, batch.actions, None
+        return outputs.flatten(1, 2), batch.actions.flatten(1, 2), batch.mask.flatten(1, 2).bool()
+
+    def _losses(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        if self.learner.options.loss is None:
+            return self.learner.head.loss(outputs, actions)
+        # One call a run, so that a loss which looks at its whole batch never sees another run's.
+        losses = torch.stack([self.learner.options.loss(*run) for run in zip(outputs, actions, strict=True)])
+        if losses.shape != outputs.shape[:2]:
+            raise ValueError(
+                f"algo.loss must give the loss of each example, of shape ({outputs.shape[1]},), got "
+                f'{tuple(losses.shape[1:])}. Use reduction="none", and average over an action\'s dimensions.'
+            )
+        return losses

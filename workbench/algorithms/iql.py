@@ -1,0 +1,65 @@
+"""IQL: Kostrikov, Nair and Levine, "Offline Reinforcement Learning with Implicit Q-Learning", 2021."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.algorithms.critics import TwinCritics, td_target
+from workbench.algorithms.learner import Learner
+from workbench.data.batches import ContinuousReplayTensors
+from workbench.models.heads import log_normal
+
+
+def expectile_loss(residual: Tensor, expectile: float) -> Tensor:
+    """Squared error that weighs positive residuals by `expectile`. [..., batch] -> [...]."""
+    weight = torch.where(residual > 0, expectile, 1 - expectile)
+    return (weight * residual.square()).mean(dim=-1)
+
+
+def advantage_weighted_loss(log_probs: Tensor, advantages: Tensor, beta: float, max_weight: float) -> Tensor:
+    """Cloning that favours the actions which did better than expected. [..., batch] -> [...]."""
+    weights = (beta * advantages.detach()).exp().clamp(max=max_weight)
+    return -(weights * log_probs).mean(dim=-1)
+
+
+class Iql:
+    transitions = True
+    stackable = True
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+        self.critics = TwinCritics(learner)
+        self.value = learner.network(learner.obs_dim, 1)
+        self.log_std = learner.parameter(learner.action_dim)
+        self.reward_scale = 1000 / float(np.ptp(learner.data.returns)) if learner.options.scale_rewards else 1.0
+
+    def update(self, batch: ContinuousReplayTensors) -> dict[str, Tensor]:
+        learner, options = self.learner, self.learner.options
+        with torch.no_grad():
+            next_values = self.value(batch.next_observations).squeeze(-1)
+        advantages = self._advantages(batch)
+        value_loss = expectile_loss(advantages, options.expectile)
+        learner.minimise(value_loss, self.value)
+
+        loss = self._actor_loss(batch, advantages)
+        decay = (1 + math.cos(math.pi * learner.step / learner.total_steps)) / 2 if options.cosine_decay else 1.0
+        learner.minimise(loss, learner.policy, self.log_std, rate_factor=decay)
+
+        targets = td_target(self.reward_scale * batch.rewards, batch.dones, next_values, options.discount)
+        metrics = self.critics.regress(batch.observations, batch.actions, targets)
+        self.critics.follow(options.tau)
+        return {"loss": loss, "value_loss": value_loss, **metrics}
+
+    def loss(self, batch: ContinuousReplayTensors) -> Tensor:
+        return self._actor_loss(batch, self._advantages(batch))
+
+    def _advantages(self, batch: ContinuousReplayTensors) -> Tensor:
+        return self.critics.cautious(batch.observations, batch.actions) - self.value(batch.observations).squeeze(-1)
+
+    def _actor_loss(self, batch: ContinuousReplayTensors, advantages: Tensor) -> Tensor:
+        learner, options = self.learner, self.learner.options
+        means = learner.head.action(learner.policy(batch.observations))
+        log_probs = log_normal(batch.actions, means, self.log_std(batch.observations))
+        return advantage_weighted_loss(log_probs, advantages, options.beta, options.max_weight)

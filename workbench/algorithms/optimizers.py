@@ -1,0 +1,69 @@
+"""The four optimizers, for a stack in which each run has its own. The arithmetic is `torch.optim`'s."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class OptimizerConfig:
+    name: str = "adam"
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    betas: Sequence[float] = (0.9, 0.999)  # adam, adamw
+    eps: float = 1e-8  # adam, adamw, rmsprop
+    momentum: float = 0.0  # sgd, rmsprop
+    alpha: float = 0.99  # rmsprop
+
+
+# A rule overwrites `gradient` with the direction to descend, and updates its running `mean` and `square`.
+
+
+def adam(config: OptimizerConfig, step: int, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
+    beta1, beta2 = config.betas
+    mean.lerp_(gradient, 1 - beta1)
+    square.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+    # Both bias corrections are folded into the denominator, which saves two passes over the weights.
+    first, second = 1 - beta1**step, (1 - beta2**step) ** 0.5
+    torch.sqrt(square, out=gradient)
+    torch.add(config.eps * first, gradient, alpha=first / second, out=gradient)
+    torch.div(mean, gradient, out=gradient)
+
+
+def sgd(config: OptimizerConfig, step: int, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
+    if config.momentum:
+        mean.copy_(gradient.add_(mean, alpha=config.momentum))
+
+
+def rmsprop(config: OptimizerConfig, step: int, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
+    square.mul_(config.alpha).addcmul_(gradient, gradient, value=1 - config.alpha)
+    sgd(config, step, gradient.div_(square.sqrt().add_(config.eps)), mean, square)
+
+
+RULES = {"adam": adam, "adamw": adam, "sgd": sgd, "rmsprop": rmsprop}
+
+
+class StackedOptimizer:
+    """Steps `[runs, size]` weights. Neighbouring runs that differ at most in their rate share each operation."""
+
+    def __init__(self, configs: Sequence[OptimizerConfig], weights: Tensor, gradients: Tensor) -> None:
+        self.weights, self.gradients = weights, gradients
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self.steps = 0
+        self._rates = weights.new_tensor([[config.lr] for config in configs])
+        groups = [(config, len(list(runs))) for config, runs in groupby(replace(c, lr=0) for c in configs)]
+        parts = (tensor.split([size for _, size in groups]) for tensor in (weights, gradients, self.mean, self.square))
+        self._groups = list(zip((config for config, _ in groups), *parts, strict=True))
+
+    def step(self, rate_factor: float = 1.0) -> None:
+        self.steps += 1
+        for config, weights, gradient, mean, square in self._groups:
+            if config.weight_decay and config.name != "adamw":
+                gradient.add_(weights, alpha=config.weight_decay)
+            RULES[config.name](config, self.steps, gradient, mean, square)
+            if config.weight_decay and config.name == "adamw":
+                gradient.add_(weights, alpha=config.weight_decay)
+        self.weights.addcmul_(self.gradients, self._rates, value=-rate_factor)

@@ -1,0 +1,49 @@
+"""TD3+BC: Fujimoto and Gu, "A Minimalist Approach to Offline Reinforcement Learning", 2021."""
+
+import torch
+from torch import Tensor
+
+from workbench.algorithms.critics import TwinCritics, td_target
+from workbench.algorithms.learner import Learner
+from workbench.data.batches import ContinuousReplayTensors
+
+
+def actor_loss(values: Tensor, chosen: Tensor, actions: Tensor, alpha: float) -> Tensor:
+    """Seek value, on a scale set by `alpha`, near the data's actions. [..., batch], [..., batch, dim] -> [...]."""
+    weight = alpha / values.detach().abs().mean(dim=-1).clamp(min=1e-8)
+    return -weight * values.mean(dim=-1) + (chosen - actions).square().mean(dim=-1).mean(dim=-1)
+
+
+def smoothed(actions: Tensor, noise: Tensor, scale: float, clip: float) -> Tensor:
+    """Actions with clipped noise, so that a target can't rest on a narrow peak of the critic."""
+    return (actions + (scale * noise).clamp(-clip, clip)).clamp(-1, 1)
+
+
+class Td3Bc:
+    transitions = True
+    stackable = True
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+        self.critics = TwinCritics(learner)
+        self.target_policy = learner.target(learner.policy)
+
+    def update(self, batch: ContinuousReplayTensors) -> dict[str, Tensor]:
+        learner, options = self.learner, self.learner.options
+        with torch.no_grad():
+            planned = learner.head.action(self.target_policy(batch.next_observations))
+            next_actions = smoothed(planned, learner.noise(planned), options.policy_noise, options.noise_clip)
+            next_values = self.critics.cautious(batch.next_observations, next_actions)
+        targets = td_target(batch.rewards, batch.dones, next_values, options.discount)
+        metrics = self.critics.regress(batch.observations, batch.actions, targets)
+        if learner.step % options.policy_delay == 0:
+            metrics["loss"] = self.loss(batch)
+            learner.minimise(metrics["loss"], learner.policy)
+            learner.follow(self.target_policy, learner.policy, options.tau)
+            self.critics.follow(options.tau)
+        return metrics
+
+    def loss(self, batch: ContinuousReplayTensors) -> Tensor:
+        chosen = self.learner.head.action(self.learner.policy(batch.observations))
+        values = self.critics.first(batch.observations, chosen)
+        return actor_loss(values, chosen, batch.actions, self.learner.options.alpha)

@@ -1,0 +1,21 @@
+"""The one epoch loop."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def run_epoch(step: Callable[[Any], Mapping[str, Tensor]], batches: Iterable[tuple[Any, int]]) -> dict[str, Tensor]:
+    """Call `step` on each batch, and average what it reports over examples. It never waits for the device."""
+    totals: dict[str, Tensor] = {}
+    examples: Counter[str] = Counter()
+    for batch, size in batches:
+        for name, value in step(batch).items():
+            if name not in totals:
+                totals[name] = torch.zeros_like(value, dtype=torch.float32 if value.is_mps else torch.float64)
+            totals[name].add_(value.detach(), alpha=size)
+            examples[name] += size
+    return {name: total / examples[name] for name, total in totals.items()}

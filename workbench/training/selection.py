@@ -1,0 +1,57 @@
+"""Which of the data a run trains and validates on, and what trivial policies score there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.data.episodes import Episodes
+
+SPLIT_SEED = 0  # never the run's own: every run is judged on the same episodes
+
+
+@dataclass(frozen=True)
+class Selection:
+    val_fraction: float = 0.1
+    val_split: str | None = None
+    top_fraction: float = 1.0
+    max_episodes: int | None = None
+
+    def apply(self, data: Episodes) -> tuple[Episodes, Episodes]:
+        """(train, val). Validation is set aside first, so it stays the same however little is trained on."""
+        if self.val_split is None:
+            train, val = data.split(self.val_fraction, SPLIT_SEED)
+        elif self.val_split in data.splits:
+            held = data.splits[self.val_split]
+            train, val = data.select(np.setdiff1d(np.arange(data.num_episodes), held)), data.select(held)
+        else:
+            splits = ", ".join(data.splits) or "it has none"
+            raise ValueError(f"dataset.val_split={self.val_split} is not one of the data's splits: {splits}.")
+        if not len(train):
+            raise ValueError("No steps are left to train on. Hold out less for validation, or bring more data.")
+        if self.top_fraction < 1:
+            train = train.top(self.top_fraction)
+        if self.max_episodes is not None:
+            train.require_episodes("dataset.max_episodes")
+            order = np.random.default_rng(SPLIT_SEED).permutation(train.num_episodes)  # each set holds the smaller
+            train = train.select(np.sort(order[: self.max_episodes]))
+        return train, val
+
+
+def action_error(predicted: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """The error rate, or the mean squared error. [..., steps] or [..., steps, action_dim] -> [...]."""
+    if actions.ndim == 1:
+        return (predicted != actions).mean(axis=-1)
+    return np.square(predicted - actions, dtype=np.float64).mean(axis=(-2, -1))
+
+
+def baselines(train: Episodes, val: Episodes) -> dict[str, float | None]:
+    """The `val_error` of always taking the commonest or mean action, and of taking the previous action again."""
+    if not len(val):
+        return {"constant": None, "previous": None}
+    constant = np.bincount(train.actions).argmax() if train.discrete else train.actions.mean(axis=0, dtype=np.float64)
+    previous = np.roll(val.actions, 1, axis=0)
+    previous[np.cumsum(val.lengths) - val.lengths] = constant  # an episode's first step follows nothing
+    return {
+        "constant": float(action_error(constant, val.actions)),
+        "previous": float(action_error(previous, val.actions)) if val.num_episodes else None,
+    }

@@ -1,0 +1,126 @@
+"""Behavioural cloning of any `torch.nn.Module`, an epoch at a time."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from workbench.algorithms.bc import compute_bc_loss
+from workbench.data.arrays import whole
+from workbench.data.demonstrations import Demonstrations
+from workbench.models.randomness import seeded
+from workbench.training.epoch import run_epoch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ForwardFn = Callable[[nn.Module, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class BcConfig:
+    learning_rate: float = 1e-3  # of the default optimizer; one that is passed in keeps its own
+    batch_size: int = 64
+    epochs: int = 10
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate < math.inf:
+            raise ValueError(f"learning_rate must be positive and finite, got {self.learning_rate!r}.")
+        whole("batch_size", self.batch_size)
+        whole("epochs", self.epochs)
+        whole("seed", self.seed, least=0)
+
+
+@dataclass(frozen=True)
+class BcEpochStats:
+    """Means over examples, from the forward passes that were trained on. Continuous actions have NaN accuracy."""
+
+    loss: float
+    accuracy: float
+
+
+class BcTrainer:
+    def __init__(self, config: BcConfig, policy: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
+        self.config, self.policy = config, policy
+        self.optimizer = optimizer or torch.optim.Adam(policy.parameters(), lr=config.learning_rate)
+        self._generator = torch.Generator().manual_seed(int(config.seed))
+        self._steps = self._epochs = 0
+
+    @property
+    def total_steps(self) -> int:
+        return self._steps
+
+    @property
+    def total_epochs(self) -> int:
+        return self._epochs
+
+    def train_epoch(self, demos: Demonstrations, forward_fn: ForwardFn | None = None) -> BcEpochStats:
+        """One pass in a fresh order. `forward_fn(policy, obs)` picks the logits, by default `policy(obs)`."""
+        if demos.is_empty:
+            raise ValueError("Expected at least 1 demonstration to train on, got 0.")
+        device = next(self.policy.parameters()).device
+        order = torch.randperm(len(demos), generator=self._generator)
+        batches = ((demos.batch(rows.numpy(), device), len(rows)) for rows in order.split(int(self.config.batch_size)))
+        largest = int(demos.actions.max())
+
+        def step(batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+            obs, actions = batch
+            logits = forward_fn(self.policy, obs) if forward_fn else self.policy(obs)
+            if not isinstance(logits, Tensor):
+                raise ValueError(f"Expected logits, got {type(logits).__name__}. Pick them with forward_fn.")
+            discrete = not actions.is_floating_point()
+            if discrete and logits.shape[-1] <= largest:
+                raise ValueError(f"Action {largest} needs at least {largest + 1} logits, got {logits.shape[-1]}.")
+            loss = compute_bc_loss(logits, actions)
+            if not loss.isfinite():  # before the step, so that the weights survive
+                raise FloatingPointError(f"The loss is {loss.item()} at step {self._steps + 1}. Try a lower rate.")
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            self._steps += 1
+            return {"loss": loss} | (
+                {"accuracy": (logits.argmax(dim=-1) == actions).float().mean()} if discrete else {}
+            )
+
+        was_training = self.policy.training
+        try:
+            with seeded(int(torch.randint(2**31, (), generator=self._generator)), device), torch.enable_grad():
+                if not was_training:  # otherwise a layer that the user put in eval mode stays there
+                    self.policy.train()
+                means = run_epoch(step, batches)
+        finally:
+            if not was_training:
+                self.policy.eval()
+        self._epochs += 1
+        return BcEpochStats(float(means["loss"]), float(means.get("accuracy", math.nan)))
+
+    def fit(self, demos: Demonstrations, forward_fn: ForwardFn | None = None) -> "pd.DataFrame":
+        """`config.epochs` more epochs, a row each."""
+        import pandas as pd
+
+        rows = []
+        for _ in range(self.config.epochs):
+            stats = self.train_epoch(demos, forward_fn)
+            rows.append({"epoch": self._epochs, "step": self._steps, **vars(stats)})
+        return pd.DataFrame(rows)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot, which further training leaves as it is."""
+        state = {"policy": self.policy.state_dict(), "optimizer": self.optimizer.state_dict()}
+        counters = {"format": 1, "total_steps": self._steps, "total_epochs": self._epochs}
+        return {**copy.deepcopy(state), **counters, "generator": self._generator.get_state()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.policy.load_state_dict(state["policy"])
+        self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))
+        self._generator.set_state(state["generator"].cpu())
+        self._steps, self._epochs = state["total_steps"], state["total_epochs"]
+
+    def __repr__(self) -> str:
+        return f"BcTrainer({self.config}, total_epochs={self._epochs}, total_steps={self._steps})"
