@@ -122,12 +122,12 @@ def run_folders(sweep: Path) -> list[Path]:
     return sorted(Path(entry) for entry in os.scandir(sweep / "runs") if entry.is_dir() and entry.name[0] != ".")
 
 
-def read_runs(folders: Iterable[Path]) -> list[Record]:
+def read_runs(folders: Iterable[Path], then: str = "It is skipped.") -> list[Record]:
     """Read the runs that can be read, and warn of each that can't."""
     records = []
     for folder in folders:
         try:
             records.append(read_run(folder))
         except (ValueError, FileNotFoundError) as error:
-            warnings.warn(f"{error} It is skipped.", stacklevel=3)
+            warnings.warn(f"{error} {then}", stacklevel=3)
     return records

@@ -1,0 +1,2 @@
+name: bc
+loss: null

@@ -1,0 +1,58 @@
+# docs/config.md describes every key.
+defaults:
+  - _self_
+  - dataset: cartpole
+  - model: mlp
+  - optimizer: adam
+  - algo: bc
+  # An algorithm's paper sets defaults for the model and the optimizer that it used, and for no others.
+  - optional paper/model@model: ${algo}_${model}
+  - optional paper/optimizer@optimizer: ${algo}_${optimizer}
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+name: default
+output_dir: outputs
+
+batch_size: 64
+epochs: 10
+seed: 0
+steps_per_epoch: null
+val_fraction: 0.1
+device: cpu
+
+dataset:
+  name: ${workbench.stem:${.path}}
+  path: ???
+  env: null
+  observations: null
+  actions: null
+  action_kind: null
+  allow_pickle: false
+  top_fraction: 1.0
+  max_episodes: null
+  val_split: null
+
+model:
+  inputs: null
+  head: deterministic
+  modes: 5
+
+eval:
+  episodes: 10
+  every: 0
+  seed: 1000
+
+fuse: true
+rerun: false
+workers: null
+max_runs: 10000
+objective: null
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
+  sweep:
+    dir: ${output_dir}/${name}/hydra/${now:%Y-%m-%d_%H-%M-%S_%f}
+    subdir: .

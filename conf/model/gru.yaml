@@ -1,0 +1,4 @@
+name: gru
+hidden: [64, 64]  # the recurrent layer, then plain ones
+activation: tanh
+seq_len: 8

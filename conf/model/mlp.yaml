@@ -1,0 +1,3 @@
+name: mlp
+hidden: [64, 64]
+activation: tanh

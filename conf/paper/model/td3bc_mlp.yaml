@@ -1,0 +1,2 @@
+hidden: [256, 256]
+activation: relu

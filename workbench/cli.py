@@ -1,0 +1,209 @@
+"""The `workbench` command. Each subcommand imports only what it needs."""
+
+import argparse
+import dataclasses
+import json
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+
+TRAIN_EXAMPLES = """examples:
+  workbench train -m batch_size=32,64 optimizer=adam,sgd 'seed=range(5)'
+  workbench train dataset=file dataset.path=demos.npz dataset.env=CartPole-v1
+  workbench train +experiment=cartpole
+  workbench train --cfg job          # every key, with its default
+"""
+
+
+def train(args: argparse.Namespace) -> int:
+    """Train one run, or with -m a sweep."""
+    from workbench.sweeps.compose import Composer, explained
+    from workbench.sweeps.execute import execute, failures
+
+    composer = Composer(args.config_dir, args.config_name, args.config_path)
+    if args.cfg or args.info:
+        with explained():
+            composer.master(args.overrides, multirun=False)  # for its clearer errors
+            if args.cfg:
+                composer.hydra.show_cfg(args.config_name, args.overrides, args.cfg, args.package, args.resolve)
+            else:
+                composer.hydra.show_info(args.info, args.config_name, args.overrides)
+        return 0
+    records = execute(composer, args.overrides, args.multirun, args.command, {})
+    results, folder = wb.Results(records), records[0].path.parents[1]
+    print(results.summary())
+    if any(record.epochs for record in records):
+        print(f"\nCurves: {_save_curves(results, folder / 'curves.png')}")
+    print(f"Runs:   {folder}")
+    if trouble := failures(records):
+        print(trouble, file=sys.stderr)
+    return 1 if trouble else 0
+
+
+def _save_curves(results: Any, path: Path) -> Path:
+    import io
+
+    import matplotlib
+    import numpy as np
+
+    from workbench.runs.store import write_atomically
+
+    matplotlib.use("Agg")
+    image = io.BytesIO()
+    np.ravel(results.plot())[0].figure.savefig(image, format="png")
+    write_atomically(path, image.getvalue())
+    return path
+
+
+def report(args: argparse.Namespace) -> int:
+    """Write one self-contained HTML page about a sweep."""
+    from workbench.analysis.report import write_report
+
+    out = args.out or args.folder / "report.html"
+    write_report(wb.load_results(args.folder), out)
+    print(f"Wrote {out}")
+    return 0
+
+
+def evaluate(args: argparse.Namespace) -> int:
+    """Roll a saved policy out on fresh episodes."""
+    from workbench.runs.store import read_run
+
+    policy, used = _policy(args.run, args.model), read_run(args.run).config["eval"]
+    seed = used["seed"] + used["episodes"] if args.seed is None else args.seed
+    returns = wb.collect(_env(args.env, policy), policy, args.episodes, seed).returns
+    print(f"{args.env or policy.env}, {len(returns)} episodes from seed {seed}")
+    print(
+        f"return: mean {returns.mean():.2f}, std {returns.std():.2f}, min {returns.min():.2f}, max {returns.max():.2f}"
+    )
+    return 0
+
+
+def inspect(args: argparse.Namespace) -> int:
+    """Say what a dataset holds, and what in it would spoil cloning."""
+    from workbench.data.checks import describe
+    from workbench.data.loading import read_dataset
+
+    options = {key: vars(args)[key] for key in ("env", "observations", "actions", "action_kind", "allow_pickle")}
+    data = read_dataset(args.file, **options)
+    findings = data.check()
+    if args.json:
+        found = [dataclasses.asdict(finding) for finding in findings]
+        print(json.dumps({"path": data.path, **data.summary(), "notices": data.notices, "findings": found}, indent=1))
+    else:
+        print(describe(data, findings))
+    return 0
+
+
+def collect(args: argparse.Namespace) -> int:
+    """Record a saved policy, or a built-in expert, to a file."""
+    from workbench.data.experts import EXPERTS
+
+    policy = EXPERTS.get(args.policy) or _policy(Path(args.policy), args.model)
+    data = wb.collect(_env(args.env, policy), policy, args.episodes, args.seed)
+    data.save(args.out)
+    print(f"Wrote {data.num_episodes} episodes, {len(data):,} steps, mean return {data.returns.mean():.2f}: {args.out}")
+    return 0
+
+
+def export(args: argparse.Namespace) -> int:
+    """Write a saved policy as an ONNX model."""
+    print(f"Wrote {_policy(args.run, args.model).export(args.out)}")
+    return 0
+
+
+def _policy(run: Path, model: str | None) -> Any:
+    from workbench.runs.code import import_code
+
+    return wb.load_policy(run, model=import_code("--model", model) if model else None)
+
+
+def _env(given: str | None, policy: Any) -> str:
+    if not (env := given or policy.env):
+        raise ValueError("This policy's data names no env. Pass one, as in --env CartPole-v1.")
+    return env
+
+
+def _columns(text: str) -> list[str | int]:
+    return [int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))]
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser("workbench", description="Find the training settings that work best.")
+    parser.add_argument("--version", action="version", version=f"bc-workbench {wb.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, action: Any, **options: Any) -> Any:
+        sub = commands.add_parser(name, help=action.__doc__, description=action.__doc__, **options)
+        sub.set_defaults(action=action)
+        if action in (evaluate, collect, export):
+            sub.add_argument("--model", metavar="MODULE:FUNCTION", help="the factory, if the run's model is your own")
+        return sub.add_argument
+
+    # Hydra's own parser doesn't start on Python 3.14, so its flags are declared here.
+    add = command("train", train, epilog=TRAIN_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+    add("-m", "--multirun", action="store_true", help="sweep: train every combination of the values given")
+    add("-r", "--run", dest="multirun", action="store_false", default=False, help="train one run (the default)")
+    add("-c", "--cfg", choices=["job", "hydra", "all"], help="show the config, and train nothing")
+    add("--resolve", action="store_true", help="with --cfg: resolve interpolations")
+    add("-p", "--package", help="with --cfg: show only this part")
+    topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    add("-i", "--info", nargs="?", const="all", choices=topics, help="show how Hydra composes the config")
+    add("-cd", "--config-dir", metavar="DIR", help="add a folder of your own configs")
+    add("-cn", "--config-name", metavar="NAME", default="config", help="the primary config")
+    add("-cp", "--config-path", metavar="DIR", help="use this folder in place of the built-in configs")
+
+    add = command("report", report)
+    add("folder", type=Path, metavar="DIR", help="<output_dir>/<name>")
+    add("--out", type=Path, metavar="FILE", help="default: DIR/report.html")
+
+    add = command("eval", evaluate)
+    add("run", type=Path, metavar="RUN", help="<output_dir>/<name>/runs/<id>")
+    add("--episodes", type=int, default=20, help="default: %(default)s")
+    add("--seed", type=int, help="of the first episode; default: the first that the sweep's rollouts didn't use")
+    add("--env", help="default: the one that the run's data names")
+
+    add = command("inspect", inspect)
+    add("file", metavar="FILE", help="a file, a folder, or a built-in dataset's name")
+    add("--json", action="store_true", help="print JSON")
+    add("--env", help="the Gymnasium env that the data comes from")
+    add("--observations", type=_columns, metavar="A,B", help="the observation's columns, where the file doesn't say")
+    add("--actions", type=_columns, metavar="A,B", help="the action's columns")
+    add("--action-kind", choices=["discrete", "continuous"], help="where the values leave it open")
+    add("--allow-pickle", action="store_true", help="read a pickle, which can run any code")
+
+    add = command("collect", collect)
+    add("policy", metavar="POLICY", help="a run's folder, or a built-in expert: cartpole or pendulum")
+    add("--out", type=Path, metavar="FILE", required=True, help="an .npz file")
+    add("--episodes", type=int, default=20, help="default: %(default)s")
+    add("--seed", type=int, default=0, help="of the first episode; default: %(default)s")
+    add("--env", help="default: the policy's own")
+
+    add = command("export", export)
+    add("run", type=Path, metavar="RUN", help="<output_dir>/<name>/runs/<id>")
+    add("--out", type=Path, metavar="FILE", default="policy.onnx", help="default: %(default)s")
+    return parser, commands.choices
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser, commands = _parsers()
+    # Flags may come between overrides, which only a subcommand's own parser allows.
+    args = commands["train"].parse_intermixed_args(argv[1:]) if argv[:1] == ["train"] else parser.parse_args(argv)
+    args.command = shlex.join(["workbench", *argv])
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            return args.action(args)
+    except (ValueError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted." + " The same command resumes it." * (args.action is train), file=sys.stderr)
+        return 130

@@ -1,0 +1,123 @@
+"""A sweep from its overrides to its records, as the command and `wb.sweep` both run it."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from workbench.runs import store
+from workbench.sweeps.compose import Composer, explained, resolve
+from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
+from workbench.sweeps.launchers import launch
+from workbench.sweeps.plan import Objects, PlannedRun, Planner
+from workbench.sweeps.progress import Progress
+from workbench.sweeps.rules import check_value
+from workbench.sweeps.workers import Workers, can_send
+
+Watcher = Callable[[Sequence[PlannedRun]], None]  # called now and then while the runs train
+
+
+def execute(
+    composer: Composer,
+    overrides: Sequence[str],
+    multirun: bool,
+    command: str,
+    objects: Objects,
+    watch: Watcher = lambda runs: None,
+) -> list[store.Record]:
+    master = composer.master(overrides, multirun)
+    planner = Planner(objects, command)
+    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        return _search(composer, master, overrides, planner)
+    planned = [planner.plan(config) for config in composer.expand(master, overrides)]
+    runs = list({run.path: run for run in planned}.values())  # a run asked for twice trains once
+    for notice in planner.notices:
+        print(f"Note: {notice}", file=sys.stderr)
+
+    workers = runs[0].config["workers"] or (cores() if runs[0].config["device"] == "cpu" else 1)
+    if jobs := _unfinished(make_jobs(runs, workers)):
+        progress, completed = Progress([run for job in jobs for run in job.runs], partial(watch, runs)), False
+        try:
+            if not master.hydra.launcher._target_.endswith(".BasicLauncher"):
+                launch(composer, master, jobs, progress.tick)
+            elif _worth_workers(jobs, workers):
+                Workers().run(jobs, min(workers, len(jobs)), progress.tick)
+            else:
+                _train_here(jobs, progress.tick)
+            completed = True
+        finally:
+            progress.close(completed)
+    return records_of(runs)
+
+
+def records_of(runs: Sequence[PlannedRun]) -> list[store.Record]:
+    """The stored runs, under the labels that this sweep gave them."""
+    configs = {run.path: run.config for run in runs}
+    return [replace(record, config=configs[record.path]) for record in store.read_runs(filter(Path.exists, configs))]
+
+
+def failures(records: Sequence[store.Record]) -> str:
+    """What went wrong, a line for each cause. Empty where nothing did."""
+    causes: dict[str, list[Path]] = {}
+    for record in records:
+        if record.info["status"] != "done":
+            causes.setdefault(f"{record.info['status']}: {record.info['error']}", []).append(record.path)
+    return "\n".join(f"{len(paths)} of {len(records)} runs {cause} (see {paths[0]})" for cause, paths in causes.items())
+
+
+def _unfinished(jobs: Sequence[Job]) -> list[Job]:
+    for run in (run for job in jobs for run in job.runs):
+        if run.config["rerun"]:
+            with run.lock():
+                run.discard()
+        elif run.path.exists():
+            store.read_runs([run.path], then="It is trained again.")
+    left = [replace(job, runs=[run for run in job.runs if not run.is_finished()]) for job in jobs]
+    return [job for job in left if job.runs]
+
+
+def _worth_workers(jobs: Sequence[Job], workers: int) -> bool:
+    """Whether other processes would save more time than they take to start."""
+    saved = sum(job.seconds for job in jobs) * (1 - 1 / min(workers, len(jobs)))
+    asked = (jobs[0].runs[0].config["workers"] or 1) > 1
+    return (asked or saved > (START_SECONDS if "torch" in sys.modules else START_SECONDS / 5)) and can_send(jobs)
+
+
+def _train_here(jobs: Sequence[Job], tick: Callable[[], None] = lambda: None) -> None:
+    from workbench.sweeps.train import train_job
+
+    for job in jobs:
+        train_job(job, tick)
+
+
+def _search(composer: Composer, master: DictConfig, overrides: Sequence[str], planner: Planner) -> list[store.Record]:
+    """Let another sweeper, such as Optuna's, choose the runs one by one."""
+    metrics = ", ".join(store.COLUMNS[2:])
+    if master.objective is None:
+        raise ValueError(f"This sweeper needs a metric to optimise: set objective= to one of {metrics}.")
+    check_value("name", master.name)
+    with explained():
+        trials = Path(master.hydra.sweep.dir).absolute() / "trials.txt"  # they may train in other processes
+        composer.hydra.multirun(composer.config_name, partial(_trial, planner, trials), list(overrides))
+    return store.read_runs(map(Path, dict.fromkeys(trials.read_text("utf-8").splitlines())))
+
+
+def _trial(planner: Planner, trials: Path, config: DictConfig) -> float:
+    run = planner.plan(resolve(config))
+    _train_here(_unfinished([Job([run])]))
+    trials.parent.mkdir(parents=True, exist_ok=True)
+    with trials.open("a", encoding="utf-8") as file:
+        print(run.path, file=file)
+    record = store.read_run(run.path)
+    if record.info["status"] != "done":
+        return -math.inf if "maximize" in str(HydraConfig.get().sweeper.get("direction")).lower() else math.inf
+    if config.objective not in record.epochs[-1]:
+        raise ValueError(
+            f"objective={config.objective} isn't measured here. These are: {', '.join(record.epochs[-1])}."
+        )
+    return record.epochs[-1][config.objective]

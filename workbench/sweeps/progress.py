@@ -1,0 +1,39 @@
+"""One bar for a whole sweep. It reads the store, so it works wherever the runs train."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from tqdm.auto import tqdm
+
+from workbench.sweeps.plan import PlannedRun
+
+
+class Progress:
+    def __init__(self, runs: Sequence[PlannedRun], also: Callable[[], None]) -> None:
+        self._files = {run.path / "epochs.csv": (0, 0) for run in runs}  # the size last seen, and its epochs
+        self._also, self._due = also, 0.0
+        shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+        total = sum(run.config["epochs"] for run in runs)
+        label = f"{len(runs)} run{'s' * (len(runs) != 1)}"
+        self._bar = tqdm(total=total, initial=self._epochs(), desc=label, unit="epoch", smoothing=0, disable=not shown)
+
+    def tick(self) -> None:
+        if (start := time.monotonic()) >= self._due:
+            self._bar.update(self._epochs() - self._bar.n)
+            self._due = start + max(0.2, 50 * (time.monotonic() - start))
+            self._also()
+
+    def close(self, completed: bool) -> None:
+        if completed:  # failed and diverged runs end early
+            self._bar.update(self._bar.total - self._bar.n)
+        self._bar.close()
+
+    def _epochs(self) -> int:
+        for file, (size, _) in self._files.items():
+            with suppress(OSError):
+                if file.stat().st_size != size:
+                    content = file.read_bytes()
+                    self._files[file] = len(content), content.count(b"\n") - 1
+        return sum(epochs for _, epochs in self._files.values())
