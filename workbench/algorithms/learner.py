@@ -106,7 +106,7 @@ class Learner:
 
     def state(self, run: int) -> dict[str, Tensor]:
         """Views of all that one run has learnt. Copying into them restores it."""
-        state = {}
+        state: dict[str, Tensor] = {}
         for number, stack in enumerate(self._stacks):
             tensors = {"weights": stack.weights[run], **dict(stack.modules[run].named_buffers(prefix="buffer"))}
             if optimizer := self._optimizers.get(stack):

@@ -88,6 +88,5 @@ def log_normal(actions: Tensor, means: Tensor, log_stds: Tensor) -> Tensor:
 
 def make_head(kind: str, size: int, modes: int) -> Head:
     """`size` is the number of discrete actions, or the dimension of a continuous one."""
-    if kind == "gmm":
-        return Mixture(size, modes)
-    return {"categorical": Categorical, "deterministic": Deterministic, "bounded": Bounded}[kind](size)
+    plain: dict[str, Head] = {"categorical": Categorical(size), "deterministic": Deterministic(size)}
+    return (plain | {"bounded": Bounded(size), "gmm": Mixture(size, modes)})[kind]

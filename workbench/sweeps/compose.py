@@ -80,7 +80,7 @@ class Composer:
     def _config(self, master: DictConfig, run: list[Override], in_place: bool) -> Config:
         """Assignments need no copy of the composed config, since the next run assigns to the very same keys."""
         composed = self._compose(*(str(override.input_line) for override in run if self._is_structural(override)))
-        HydraConfig.instance().cfg = composed  # for `${hydra:…}`
+        HydraConfig.instance().cfg = composed  # type: ignore[assignment]  # for `${hydra:…}`
         config = composed if in_place else copy.deepcopy(composed)
         _apply([override for override in run if not self._is_structural(override)], config)
         OmegaConf.copy_cache(master, config)  # one `${now:…}` for the whole sweep

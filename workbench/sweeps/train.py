@@ -12,6 +12,7 @@ import filelock
 
 from workbench.algorithms.bc import Bc
 from workbench.algorithms.iql import Iql
+from workbench.algorithms.learner import Algorithm
 from workbench.algorithms.optimizers import OptimizerConfig
 from workbench.algorithms.td3bc import Td3Bc
 from workbench.models.networks import ModelConfig
@@ -20,7 +21,7 @@ from workbench.sweeps.jobs import Job
 from workbench.sweeps.plan import PlannedRun
 from workbench.training.cohort import Cohort, CohortConfig, EvalConfig, arithmetic
 
-ALGORITHMS = {"bc": Bc, "td3bc": Td3Bc, "iql": Iql}
+ALGORITHMS: dict[str, type[Algorithm]] = {"bc": Bc, "td3bc": Td3Bc, "iql": Iql}
 UNSAVED_SECONDS = 2.0  # a checkpoint is written when one more epoch would leave more than this unsaved
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -153,10 +153,12 @@ def _serve() -> None:
     os.dup2(2, 1)  # what the user's code prints must not be taken for an answer
     from workbench.sweeps.train import train_job
 
-    while sys.stdin.buffer.peek(1):
-        job, error = pickle.load(sys.stdin.buffer), None
+    while True:
+        error = None
         try:
-            train_job(job)
+            train_job(pickle.load(sys.stdin.buffer))
+        except EOFError:  # the sweep has ended
+            return
         except OSError as raised:
             error = raised
         sys.stdout.flush()

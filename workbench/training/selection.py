@@ -52,6 +52,6 @@ def baselines(train: Episodes, val: Episodes) -> dict[str, float | None]:
     previous = np.roll(val.actions, 1, axis=0)
     previous[np.cumsum(val.lengths) - val.lengths] = constant  # an episode's first step follows nothing
     return {
-        "constant": float(action_error(constant, val.actions)),
+        "constant": float(action_error(np.asarray(constant), val.actions)),
         "previous": float(action_error(previous, val.actions)) if val.num_episodes else None,
     }
