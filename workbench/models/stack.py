@@ -59,29 +59,30 @@ class Stack:
             return lambda inputs: reduce(lambda values, layer: layer(values), layers, inputs)
         if kind is nn.Linear and first.bias is not None:
             weight = self._adopt([module.weight for module in modules], transposed=True)
-            return partial(_linear, weight, self._adopt([module.bias for module in modules]))
+            return partial(_linear, weight, self._adopt([module.bias for module in modules], shape=(1, -1)))
         if kind is Gru:
             from_input = self._combine([module.from_input for module in modules])
             return partial(gru, from_input=from_input, from_state=self._combine([m.from_state for m in modules]))
         if kind is Constant:
-            value = self._adopt([module.value for module in modules])
-            return lambda inputs: value.unsqueeze(1).expand(-1, inputs.shape[1], -1)
+            value = self._adopt([module.value for module in modules], shape=(1, -1))
+            return lambda inputs: value.expand(-1, inputs.shape[1], -1)
         if kind is nn.Dropout and first.p < 1:
             return partial(self._dropout, first)
         if kind in ELEMENTWISE:
             return first.forward
         return self._alone(first) if len(modules) == 1 else self._mapped(modules)
 
-    def _adopt(self, parameters: Sequence[nn.Parameter], transposed: bool = False) -> Tensor:
-        """Move one parameter of every run into `weights`, and return them as one leaf."""
+    def _adopt(self, parameters: Sequence[nn.Parameter], transposed: bool = False, shape: Sequence[int] = ()) -> Tensor:
+        """Move one parameter of every run into `weights`, and return them as one leaf, laid out as it will be used."""
         values = torch.stack([p.detach().T if transposed else p.detach() for p in parameters])
         columns = slice(self._used, self._used + values[0].numel())
         self._used = columns.stop
         shared = self.weights[:, columns].view(values.shape).copy_(values)
         for parameter, row in zip(parameters, shared, strict=True):
             parameter.data = row.T if transposed else row
-        self.leaves.append(shared.detach().requires_grad_())
-        self.slots.append(self.gradients[:, columns].view(values.shape))
+        leaf = shared.view(len(parameters), *shape) if shape else shared
+        self.leaves.append(leaf.detach().requires_grad_())
+        self.slots.append(self.gradients[:, columns].view(leaf.shape))
         return self.leaves[-1]
 
     def _dropout(self, layer: nn.Dropout, inputs: Tensor) -> Tensor:
@@ -102,8 +103,8 @@ class Stack:
     def _mapped(self, modules: Sequence[nn.Module]) -> Forward:
         """The first run's code on every run's weights. `vmap` itself refuses code that draws random numbers."""
         first = modules[0]
-        if list(first.buffers()) or not all(parameter.requires_grad for parameter in first.parameters()):
-            raise Unstackable("the network has buffers or frozen weights")
+        if list(first.buffers()) or not all(map(_is_plain, first.modules())):
+            raise Unstackable("the network has buffers, hooks, or frozen or tied weights")
         unchecked = list(copy.deepcopy(modules))
         leaves = {name: self._adopt([m.get_parameter(name) for m in modules]) for name, _ in first.named_parameters()}
         mapped = torch.vmap(lambda weights, inputs: torch.func.functional_call(first, weights, (inputs,)))
@@ -122,7 +123,7 @@ class Stack:
 
 def _linear(weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
     if inputs.dim() == 3:
-        return torch.baddbmm(bias.unsqueeze(1), inputs, weight)
+        return torch.baddbmm(bias, inputs, weight)
     return _linear(weight, bias, inputs.flatten(1, -2)).unflatten(1, inputs.shape[1:-1])
 
 

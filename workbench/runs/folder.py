@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,11 +30,15 @@ class RunFolder:
         """The system releases it when its holder dies, so a killed sweep blocks nobody."""
         return filelock.FileLock(self.path.parents[1] / "locks" / self.path.name)
 
-    def is_finished(self) -> bool:
+    def is_finished(self, warn: bool = False) -> bool:
         """Whether training it again would tell nothing new. A failure may have had a passing cause."""
         try:
-            return store.read_run(self.path).info["status"] in ("done", "diverged")
-        except (ValueError, FileNotFoundError):
+            return self.path.exists() and store.read_run(self.path).info["status"] in ("done", "diverged")
+        except store.LaterFormat:
+            raise
+        except (ValueError, FileNotFoundError) as error:
+            if warn:
+                warnings.warn(f"{error} It is trained again.", stacklevel=2)
             return False
 
     def start(self) -> None:

@@ -31,6 +31,10 @@ DATA_SOURCE = tuple(
 Row = dict[str, float]
 
 
+class LaterFormat(ValueError):
+    """A run that a later release wrote: not damaged, and not ours to overwrite."""
+
+
 @dataclass(frozen=True)
 class Record:
     """What a run's folder holds, but for the weights."""
@@ -92,7 +96,7 @@ def read_run(folder: Path) -> Record:
     try:
         info = json.loads((folder / name).read_bytes())
         if info["format"] > FORMAT:
-            raise NotImplementedError
+            raise LaterFormat(f"{folder} was written by a later release. Upgrade bc-workbench to read it.")
         if info["status"] not in STATUSES or not {"fingerprint", "steps"} <= info["data"].keys():
             raise ValueError("it has no status, or no summary of the data")
         name = "config.yaml"
@@ -107,10 +111,10 @@ def read_run(folder: Path) -> Record:
         name = POLICY
         if info["status"] == "done" and (folder / name).stat().st_size != info["policy_bytes"]:
             raise ValueError("its size has changed")
-    except NotImplementedError:
-        raise ValueError(f"{folder} was written by a later release. Upgrade bc-workbench to read it.") from None
+    except LaterFormat:
+        raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, csv.Error, yaml.YAMLError) as error:
-        reason = error.strerror if isinstance(error, OSError) else str(error).splitlines()[0]
+        reason = error.strerror if isinstance(error, OSError) else str(error).partition("\n")[0]
         raise ValueError(f"{folder} is damaged: {name} can't be read ({reason}).") from None
     return Record(folder, config, info, rows)
 
@@ -122,12 +126,12 @@ def run_folders(sweep: Path) -> list[Path]:
     return sorted(Path(entry) for entry in os.scandir(sweep / "runs") if entry.is_dir() and entry.name[0] != ".")
 
 
-def read_runs(folders: Iterable[Path], then: str = "It is skipped.") -> list[Record]:
+def read_runs(folders: Iterable[Path]) -> list[Record]:
     """Read the runs that can be read, and warn of each that can't."""
     records = []
     for folder in folders:
         try:
             records.append(read_run(folder))
         except (ValueError, FileNotFoundError) as error:
-            warnings.warn(f"{error} {then}", stacklevel=3)
+            warnings.warn(f"{error} It is skipped.", stacklevel=3)
     return records

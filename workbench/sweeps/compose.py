@@ -26,7 +26,13 @@ from hydra.core.override_parser.types import Override, OverrideType, Quote, Quot
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    InterpolationToMissingValueError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # in a wheel, or a checkout
@@ -164,8 +170,9 @@ def explained() -> Iterator[None]:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         valid = f"The valid ones are {', '.join(error.options)}." if error.options else ""
         raise ValueError(f"Unknown {group or 'config'} {choice!r}. {valid}".strip()) from None
-    except MissingMandatoryValue as error:
-        raise ValueError(f"{error.full_key} must be set, as in {error.full_key}=...") from None
+    except (MissingMandatoryValue, InterpolationToMissingValueError) as error:
+        key = str(error).splitlines()[0].rpartition(": ")[2]
+        raise ValueError(f"{key} must be set, as in {key}=...") from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise ValueError(str(error) or str(error.__cause__)) from None
 

@@ -75,9 +75,7 @@ def _unfinished(jobs: Sequence[Job]) -> list[Job]:
         if run.config["rerun"]:
             with run.lock():
                 run.discard()
-        elif run.path.exists():
-            store.read_runs([run.path], then="It is trained again.")
-    left = [replace(job, runs=[run for run in job.runs if not run.is_finished()]) for job in jobs]
+    left = [replace(job, runs=[run for run in job.runs if not run.is_finished(warn=True)]) for job in jobs]
     return [job for job in left if job.runs]
 
 

@@ -1,0 +1,131 @@
+"""What every learner owes a sweep, the user's own included."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from torch import nn
+
+import workbench as wb
+from workbench.sweeps import train
+from workbench.training.cohort import Cohort
+
+
+class NoisyCloning:
+    """The example of docs/your-own-code.md."""
+
+    stackable = True
+    defaults = {"noise": 0.1}  # noqa: RUF012
+
+    def __init__(self, learner):
+        self.learner = learner
+
+    def update(self, batch):
+        learner = self.learner
+        noisy = batch.observations + learner.options.noise * learner.noise(batch.observations)
+        loss = learner.head.loss(learner.policy(noisy), batch.actions).mean(dim=-1)
+        learner.minimise(loss, learner.policy)
+        return {"loss": loss}
+
+
+def batch_norm(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, outputs))
+
+
+SMALL = {"model.hidden": [16, 16], "batch_size": 64}
+LEARNERS = {
+    "bc": {},
+    "gru": {"model": "gru", "model.seq_len": 3, **SMALL},
+    "gmm": {"model.head": "gmm"},
+    "td3bc": {"algo": "td3bc", "steps_per_epoch": 5, **SMALL},
+    "iql": {"algo": "iql", "algo.cosine_decay": True, "algo.scale_rewards": True, **SMALL},
+    "own algorithm": {"algo": NoisyCloning},
+    "own model": {"model": batch_norm},
+}
+
+
+@pytest.fixture(params=LEARNERS.values(), ids=LEARNERS)
+def learn(request, sweep, controls):
+    return lambda **axes: sweep(**{"dataset": controls, "epochs": 3, "seed": [0, 1], **request.param, **axes})
+
+
+def numbers(results):
+    return results.epochs.drop(columns=["seconds", "name", "fuse"])
+
+
+def test_it_is_stored_compared_and_acts_as_it_was_validated(learn, controls):
+    results = learn()
+    assert results.runs.status.tolist() == ["done", "done"]
+    assert results.runs.loss.nunique() == 2
+    assert results.compare("val_error").n.tolist() == [2]
+    best, val = results.best(), controls.split(0.1, 0)[1]
+    policy, actions = best.policy(), []
+    for step, observation in enumerate(val.observations):
+        if step % 20 == 0:
+            policy.reset()
+        actions.append(policy.act(observation))
+    reported = results.runs.set_index("run_id").val_error[best.path.name]
+    assert np.square(actions - val.actions).mean() == pytest.approx(reported, rel=1e-4)
+
+
+def test_stacking_changes_nothing_but_rounding(learn):
+    axes = {"optimizer": ["adam", "sgd"], "optimizer.lr": 1e-3}
+    stacked, alone = learn(**axes), learn(**axes, name="alone", fuse=False)
+    pd.testing.assert_frame_equal(numbers(stacked), numbers(alone), rtol=1e-4)
+
+
+def test_it_resumes_to_the_very_same_numbers(learn, monkeypatch):
+    straight, epochs, epoch = learn(name="straight"), [], Cohort.epoch
+
+    def interrupted_once(self, number):
+        epochs.append(number)
+        if len(epochs) == 2:
+            raise KeyboardInterrupt
+        return epoch(self, number)
+
+    monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
+    monkeypatch.setattr(Cohort, "epoch", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        learn()
+    resumed = learn()
+    assert epochs[:4] == [1, 2, 2, 3]
+    pd.testing.assert_frame_equal(numbers(resumed), numbers(straight), check_exact=True)
+
+
+def test_onnx_acts_alike(learn, controls, tmp_path):
+    policy = learn(seed=0).best().policy()
+    session = onnxruntime.InferenceSession(policy.export(tmp_path / "policy.onnx"))
+    history = controls.observations[:35].reshape(7, 5, 3)
+    for steps in range(1, 6):
+        observation = history[:, :steps] if policy.signature.seq_len else history[:, steps - 1]
+        (actions,) = session.run(["action"], {"observation": observation})
+        np.testing.assert_allclose(actions, policy.act(history[:, steps - 1]), rtol=1e-5)
+
+
+@pytest.mark.parametrize("algo", ["td3bc", "iql"])
+@pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1)])
+def test_a_time_limit_keeps_the_bootstrap(sweep, algo, ending, value):
+    """With a reward of 1 and a discount of 0.9, an endless task is worth 10 and a last step 1."""
+    observations, actions = np.random.default_rng(0).uniform(-1, 1, (2, 200, 1))
+    flags = {ending: np.ones(200, bool)}
+    data = wb.Episodes.from_arrays(observations, actions, np.ones(200), next_observations=observations[::-1], **flags)
+    keys = {"algo.discount": 0.9, "algo.tau": 0.5, "optimizer.lr": 0.01, "steps_per_epoch": 150, **SMALL}
+    assert sweep(dataset=data, algo=algo, epochs=3, **keys).runs.q_mean.item() == pytest.approx(value, rel=0.05)
+
+
+@pytest.mark.parametrize("algo", ["td3bc", "iql"])
+def test_offline_rl_finds_the_best_action_in_random_data(sweep, algo):
+    observations, actions = np.random.default_rng(0).uniform(-2, 2, (2, 1000, 1))
+    rewards = -np.square(actions - observations / 2)[:, 0]
+    data = wb.Episodes.from_arrays(observations, actions, rewards, terminated=np.ones(1000, bool))
+    keys = {"algo.tau": 0.1, "optimizer.lr": 0.01, "steps_per_epoch": 200, **SMALL}
+    policy = sweep(dataset=data, algo=algo, **keys).best().policy()
+    np.testing.assert_allclose(policy.act([[-1.5], [0], [1.5]])[:, 0], [-0.75, 0, 0.75], atol=0.3)
+
+
+@pytest.mark.parametrize("algo", ["td3bc", "iql"])
+def test_offline_rl_says_why_it_refuses_data(sweep, controls, algo):
+    with pytest.raises(ValueError, match="needs continuous actions"):
+        sweep(algo=algo)
+    with pytest.raises(ValueError, match="needs rewards"):
+        sweep(algo=algo, dataset=controls.demonstrations())

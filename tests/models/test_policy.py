@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from torch import nn
+
+import workbench as wb
+
+
+def test_it_acts_in_the_datas_units_and_repeats_a_constant_action(sweep, controls):
+    policy = wb.load_policy(sweep(dataset=controls, epochs=30).best().path)
+    assert policy.act([1, 0, 0]) == pytest.approx([110, 0.3], abs=1.5)
+    assert (policy.act(controls.observations)[:, 1] == np.float32(0.3)).all()
+    with pytest.raises(ValueError, match=r"\(3,\) or \(batch, 3\), got \(2,\)"):
+        policy.act([1, 0])
+
+
+def test_it_sees_only_its_inputs(sweep, controls):
+    policy = sweep("model.inputs=[0,2]", dataset=controls).best().policy()
+    same, also_same, other = policy.act([[1, 0, 0], [1, 99, 0], [1, 0, 1]])
+    assert (same == also_same).all()
+    assert (same != other).any()
+
+
+def test_text_labels_come_back_from_act_and_from_onnx_without_torch(sweep, demos, tmp_path):
+    labels = np.where(demos.observations[:, 0] > 0, "right", "left")
+    policy = sweep(dataset=wb.Episodes.from_arrays(demos.observations, labels), epochs=5).best().policy()
+    assert policy.act([2, 50, 7]) == "right"
+    script = (
+        "import sys, numpy, onnxruntime; session = onnxruntime.InferenceSession(sys.argv[1]);"
+        "print(*session.run(None, {'observation': numpy.float32([[2, 50, 7], [-2, 50, 7]])})[0], 'torch' in sys.modules)"
+    )
+    path = policy.export(tmp_path / "policy.onnx")
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "right left False\n"
+    assert b"workbench/models" not in path.read_bytes()
+
+
+def test_a_model_of_ones_own_needs_its_factory(sweep, demos):
+    run = sweep(model=nn.Linear).best()
+    with pytest.raises(ValueError, match="model=factory"):
+        wb.load_policy(run.path)
+    with pytest.raises(ValueError, match="doesn't fit"):
+        wb.load_policy(run.path, model=lambda inputs, outputs: nn.Sequential(nn.Linear(inputs, outputs)))
+    assert (wb.load_policy(run.path, model=nn.Linear).predict(demos) == run.policy().act(demos.observations)).all()
+
+
+def test_a_gru_remembers_a_cue_that_an_mlp_cannot(sweep):
+    cues = np.random.default_rng(0).integers(2, size=400)
+    observations = np.zeros((400, 6, 1))  # shorter than the window, so every one is padded
+    observations[:, 0, 0] = 2 * cues - 1
+    data = wb.Episodes.from_arrays(observations.reshape(-1, 1), cues.repeat(6), episode_ids=np.arange(400).repeat(6))
+    accuracy = {}
+    for run in sweep(dataset=data, model=["mlp", "gru"]):
+        last = run.policy().predict(data).reshape(400, 6)[:, -1]
+        accuracy[run.config["model"]["name"]] = (last == cues).mean()
+    assert accuracy["gru"] > 0.95
+    assert accuracy["mlp"] < 0.6
+
+
+def test_a_gru_forgets_what_left_its_window(sweep, controls):
+    policy = sweep("model.seq_len=2", dataset=controls, model="gru").best().policy()
+
+    def after(*observations):
+        policy.reset()
+        return [policy.act(np.full(3, value)) for value in observations][-1][0]
+
+    assert after(5, 1, 2) == after(1, 2) != after(2)
+
+
+def test_a_mixture_picks_a_side_where_squared_error_goes_between(sweep):
+    generator = np.random.default_rng(0)
+    data = wb.Demonstrations(generator.normal(size=(2000, 2)), generator.choice([-3.0, 3.0], (2000, 1)))
+    between, sided = (
+        run.policy().act(data.obs) for run in sweep("model.head=deterministic,gmm", dataset=data, epochs=10)
+    )
+    assert np.abs(between).mean() < 0.5
+    assert np.abs(np.abs(sided) - 3).max() < 0.5

@@ -1,0 +1,94 @@
+import copy
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from workbench.models.networks import Gru, ModelConfig
+from workbench.models.stack import Stack, Unstackable
+from workbench.training.cohort import Cohort
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.first, self.norm, self.last = nn.Linear(inputs, inputs), nn.LayerNorm(inputs), nn.Linear(inputs, outputs)
+        self.unused = nn.Linear(1, 1)
+
+    def forward(self, x):
+        return self.last(self.norm(x + self.first(x).relu()))
+
+
+class Noisy(Residual):
+    def forward(self, x):
+        return super().forward(nn.functional.dropout(x, 0.2, self.training))
+
+
+class HiddenState(Residual):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.gain = torch.rand(inputs)  # neither a parameter nor a buffer
+
+    def forward(self, x):
+        return super().forward(x * self.gain)
+
+
+def dropout(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 16), nn.ReLU(inplace=True), nn.Dropout(0.3), nn.Linear(16, outputs))
+
+
+def tied(inputs, outputs):
+    shared = nn.Linear(inputs, inputs)
+    return nn.Sequential(shared, nn.Tanh(), shared, nn.Linear(inputs, outputs))
+
+
+def frozen(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 8).requires_grad_(False), nn.Tanh(), nn.Linear(8, outputs))
+
+
+def lazy(inputs, outputs):
+    return nn.Sequential(nn.LazyLinear(8), nn.Tanh(), nn.LazyLinear(outputs))
+
+
+MODELS = [("mlp", 4), (Residual, 4), (dropout, 4), (tied, 1), (lazy, 4), (Noisy, 1), (HiddenState, 1), (frozen, 1)]
+
+
+@pytest.mark.parametrize(("model", "together"), MODELS)
+def test_a_stacked_run_matches_itself_alone_over_100_updates(sweep, monkeypatch, model, together):
+    sizes, finite = set(), Cohort.finite
+    monkeypatch.setattr(Cohort, "finite", lambda self: sizes.add(len(self.seeds)) or finite(self))
+    axes = {"model": model, "seed": [0, 1], "optimizer": ["adam", "sgd"], "epochs": 1, "steps_per_epoch": 100}
+    stacked = sweep(**axes)
+    assert sizes == {together}
+    for ours, theirs in zip(stacked, sweep(**axes, name="alone", fuse=False), strict=True):
+        weights = [load_file(run.path / "policy.safetensors") for run in (ours, theirs)]
+        torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("factory", [None, Residual])
+def test_gradients_are_those_of_the_plain_modules(factory):
+    modules = [ModelConfig(factory=factory).build(3, 2, seed) for seed in range(3)]
+    plain, inputs = copy.deepcopy(modules), torch.randn(3, 5, 3, generator=torch.Generator().manual_seed(0))
+    stack = Stack(modules, [], torch.device("cpu"))
+    gradients = torch.autograd.grad(stack(inputs).square().sum(), stack.leaves, materialize_grads=True)
+    for slot, gradient in zip(stack.slots, gradients, strict=True):
+        slot.copy_(gradient)
+    stack.weights -= stack.gradients
+    for ours, theirs, batch in zip(modules, plain, inputs, strict=True):
+        theirs(batch).square().sum().backward()
+        torch.optim.SGD(theirs.parameters(), lr=1).step()
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_wide_networks_train_alone():
+    with pytest.raises(Unstackable, match="too large"):
+        Stack([ModelConfig(hidden=[256, 256]).build(3, 2, seed) for seed in range(2)], [], torch.device("cpu"))
+
+
+def test_the_gru_is_torchs():
+    ours, theirs = Gru(3, 4), nn.GRU(3, 4, batch_first=True)
+    ours.from_input.weight, ours.from_input.bias = theirs.weight_ih_l0, theirs.bias_ih_l0
+    ours.from_state.weight, ours.from_state.bias = theirs.weight_hh_l0, theirs.bias_hh_l0
+    inputs = torch.linspace(-2, 2, 30).reshape(2, 5, 3)
+    torch.testing.assert_close(ours(inputs), theirs(inputs)[0])

@@ -1,0 +1,121 @@
+"""Sweeps in other processes: workers, kills, and Hydra's launchers."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from torch import nn
+
+import workbench as wb
+from workbench.sweeps.compose import Composer
+from workbench.sweeps.jobs import make_jobs
+from workbench.sweeps.plan import Planner
+
+GRID = ["batch_size=32,64", "seed=0,1"]
+# A loss that logs each call, and takes its time until a file says otherwise.
+SLOW_LOSS = """
+import os, time
+from torch.nn.functional import cross_entropy
+
+def loss(outputs, actions):
+    os.mkdir(f"calls/{os.getpid()}-{time.time_ns()}")
+    time.sleep(0 if os.path.exists("hurry") else 0.05)
+    return cross_entropy(outputs, actions, reduction="none")
+"""
+
+
+@pytest.fixture
+def start(tmp_path, demos):
+    """Starts `workbench train` on a slow sweep of 4 runs and 16 epochs, which calls its loss 3 times an epoch."""
+    demos.save(tmp_path / "demos.npz")
+    (tmp_path / "slow.py").write_text(SLOW_LOSS)
+    (tmp_path / "calls").mkdir()
+    keys = ["dataset=file", "dataset.path=demos.npz", "algo.loss=slow:loss", "steps_per_epoch=3", "val_fraction=0"]
+    command = [sys.executable, "-m", "workbench", "train", "-m", *GRID, *keys, "epochs=16"]
+    started = []
+    yield lambda *more: started.append(psutil.Popen([*command, *more], cwd=tmp_path)) or started[-1]
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def losses(folder):
+    return wb.load_results(folder).epochs.sort_values(["run_id", "epoch"]).loss.tolist()
+
+
+def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_numbers(start, tmp_path):
+    process = start("workers=2")
+    eventually(lambda: len(list(tmp_path.rglob("checkpoint.safetensors"))) == 4)
+    workers = process.children(recursive=True)
+    process.kill()
+    eventually(lambda: all(map(is_gone, workers)))
+    assert len(workers) == 2
+    saved, calls = len(losses(tmp_path / "outputs/default")), len(os.listdir(tmp_path / "calls"))
+    (tmp_path / "hurry").touch()
+    assert start().wait() == 0
+    assert len(os.listdir(tmp_path / "calls")) - calls <= (64 - saved) * 3 < 64 * 3
+    assert start("name=straight").wait() == 0
+    assert losses(tmp_path / "outputs/default") == losses(tmp_path / "outputs/straight")
+
+
+def test_two_sweeps_in_one_folder_train_each_run_once(start, tmp_path):
+    assert [process.wait() for process in [start("workers=1"), start("workers=1")]] == [0, 0]
+    assert len(losses(tmp_path / "outputs/default")) == 64
+    assert len(os.listdir(tmp_path / "calls")) == 64 * 3
+
+
+def test_a_worker_that_dies_costs_only_its_own_cohort(sweep):
+    def crash(inputs, outputs):
+        os._exit(9)
+
+    before = set(psutil.Process().children())
+    with pytest.warns(UserWarning, match="worker died twice, last with exit status 9"):
+        runs = sweep(
+            model={"sound": lambda *sizes: print("hello") or nn.Linear(*sizes), "crash": crash}, workers=2
+        ).runs
+    assert runs.status.tolist() == ["done", "failed"]
+    assert set(psutil.Process().children()) == before
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launcher_gives_the_same_runs(sweep, tmp_path, demos, launcher):
+    demos.save(tmp_path / "demos.npz")
+    keys = [*GRID, "dataset=file", "dataset.path=demos.npz", "epochs=2", f"hydra/launcher={launcher}"]
+    subprocess.run([sys.executable, "-m", "workbench", "train", "-m", *keys], cwd=tmp_path, check=True)
+    assert sorted(os.listdir(tmp_path)) == ["demos.npz", "outputs"]
+    assert len(list(tmp_path.rglob("*_result.pkl"))) == (2 if launcher == "submitit_local" else 0)  # a cohort a job
+    sweep(*GRID)
+    assert losses(tmp_path / "outputs/default") == losses(tmp_path / "default")
+
+
+def test_optuna_optimises_the_metric_named(sweep):
+    search = ["hydra/sweeper=optuna", "optimizer.lr=tag(log,interval(1e-5,1e-1))", "hydra.sweeper.n_trials=3"]
+    with pytest.raises(ValueError, match="objective="):
+        sweep(*search)
+    runs = sweep(*search, objective="val_error").runs
+    assert runs["optimizer.lr"].nunique() == 3
+    assert set(runs.status) == {"done"}
+
+
+def test_one_long_cohort_is_shared_among_the_workers():
+    composer, overrides = Composer(), ["seed=range(6)", "optimizer=adam,sgd", "epochs=1000"]
+    planner = Planner({}, "")
+    runs = [planner.plan(config) for config in composer.expand(composer.master(overrides, True), overrides)]
+    assert [[len(job.runs) for job in make_jobs(runs, workers)] for workers in (1, 2)] == [[12], [6, 6]]

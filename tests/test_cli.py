@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+from workbench.cli import main
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_from_collecting_to_a_report_and_back(capsys):
+    def run(*argv):
+        assert main(argv) == 0
+        return capsys.readouterr().out
+
+    assert "10 episodes" in run("collect", "cartpole", "--episodes", "10", "--out", "mes démos=1.npz")
+    assert json.loads(run("inspect", "mes démos=1.npz", "--json"))["mean_return"] == 500
+    table = run("train", "dataset=file", "dataset.path='mes démos=1.npz'", "-m", "seed=0,1", "epochs=1")
+    assert "verdict" in table
+    assert Path("outputs/default/curves.png").read_bytes().startswith(b"\x89PNG")
+    best = wb.load_results("outputs/default").best()
+    assert best.config["dataset"]["name"] == "mes démos=1"
+    assert "2 episodes from seed 1010" in run("eval", str(best.path), "--episodes", "2")
+    run("collect", str(best.path), "--episodes", "3", "--out", "clone.npz")
+    assert wb.load_dataset("clone.npz").num_episodes == 3
+    run("report", "outputs/default", "--out", "report.html")
+    assert "workbench train dataset=file" in Path("report.html").read_text("utf-8")
+    run("export", str(best.path))
+    assert Path("policy.onnx").stat().st_size > 10_000
+
+
+def test_a_users_own_dataset_configs_are_an_axis(demos, controls):
+    Path("mine/dataset").mkdir(parents=True)
+    for name, data in {"first": demos, "second": controls}.items():
+        data.save(f"{name}.npz")
+        Path(f"mine/dataset/{name}.yaml").write_text(f"path: {name}.npz")
+    assert main(["train", "-m", "--config-dir", "mine", "dataset=first,second", "epochs=1"]) == 0
+    assert set(wb.load_results("outputs/default").runs.dataset) == {"first", "second"}
+
+
+def test_showing_the_config_trains_nothing(capsys):
+    assert main(["train", "algo=iql", "--cfg", "job", "--resolve"]) == 0
+    assert "batch_size: 256" in capsys.readouterr().out
+    assert not Path("outputs").exists()
+
+
+def test_divergence_shows_in_the_exit_status(capsys):
+    assert main(["train", "-m", "dataset=pendulum", "optimizer=sgd", "optimizer.lr=1e9,1e-2", "epochs=1"]) == 1
+    assert "1 of 2 runs diverged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ("train dataset=file dataset.path=missing.npz", "missing.npz"),
+        ("train dataset=file dataset.path=é=1.npz", "\"dataset.path='é=1.npz'\""),
+        ("train seed=0,1", "--multirun"),
+        ("train --config-dir nowhere", "nowhere"),
+        ("eval nowhere", "nowhere"),
+        ("report nowhere", "nowhere"),
+    ],
+)
+def test_a_mistake_is_a_message_on_standard_error(capsys, argv, message):
+    assert main(argv.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("outputs").exists()
+
+
+def test_looking_at_data_and_results_needs_no_torch(sweep, tmp_path):
+    sweep(seed=[0, 1])
+    script = (
+        "import sys, workbench as wb; wb.load_dataset('cartpole'); results = wb.load_results('default');"
+        "results.plot(); results.compare('loss'); sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+
+
+def test_the_wheel_carries_the_configs(tmp_path):
+    checkout = Path(__file__).parents[1]
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=checkout, check=True
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
+    command = [sys.executable, "-m", "workbench", "train", "--info", "searchpath", "algo=iql"]
+    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert str(tmp_path / "workbench" / "conf") in shown.stdout
