@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ at_row: Locate = "row {}".format
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
     return int(value)
 
@@ -25,6 +24,11 @@ def as_array(name: str, values: Any) -> np.ndarray:
         raise ValueError(f"{name}: the rows differ in length. Give each the same number of values.") from None
 
 
+def all_finite(array: np.ndarray) -> bool:
+    """A finite sum of squares proves it at the speed of memory. Only an overflow needs the second look."""
+    return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
+
+
 def floats(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
     """Finite float32, copied only if it has to be."""
     try:
@@ -32,10 +36,10 @@ def floats(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray
             array = values.astype(np.float32, casting="same_kind" if values.dtype.kind == "c" else "unsafe", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name}: expected real numbers ({error}).") from None
-    if not np.isfinite(array).all():
+    if not all_finite(array):
         place = tuple(np.argwhere(~np.isfinite(array))[0])
         where = f"{locate(place[0])}, {name}" + "".join(f"[{index}]" for index in place[1:])
-        value = "NaN" if values[place] != values[place] else values[place]
+        value = "NaN or an empty cell" if values[place] != values[place] else values[place]
         raise ValueError(f"{where}: expected a finite float32 number, got {value}. Fix or remove the row.")
     return array
 
@@ -44,7 +48,7 @@ def flags(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
     array = values.astype(bool, copy=False)
     if values.dtype != bool and (wrong := array != values).any():
         place = tuple(np.argwhere(wrong)[0])
-        raise ValueError(f"{locate(place[0])}, {name}: expected true, false, 1 or 0, got {values[place]}.")
+        raise ValueError(f"{locate(place[0])}, {name}: expected true, false, 1 or 0, got {values[place]}. Fix the row.")
     return array
 
 

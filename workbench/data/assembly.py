@@ -1,5 +1,6 @@
 """The one step from arrays, whatever they were read from, to `Episodes`."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,13 +28,13 @@ def assemble(
     named_classes: Sequence[Any] | None = None,
     locate: Locate = at_row,
 ) -> Episodes:
-    """Check the arrays, find their episodes and encode their actions. The result may share their memory.
+    """Find the episodes of converted arrays, and encode their actions. The result may share their memory.
 
     `env` and `action_kind` are the user's word. The `named_` ones are the source's, and give way to it.
     """
     notices: list[str] = []
     facts = None if env is None else env_facts(env, trusted=True)
-    arrays = _checked(arrays, locate)
+    arrays = _aligned(arrays)
     actions = arrays["actions"]
     if facts is None and named_env:
         with suppress(ValueError):
@@ -45,7 +46,7 @@ def assemble(
     if (kind or guess_kind(actions, notices)) == "discrete":
         arrays["actions"], classes = encode(actions, classes, locate)
     else:
-        arrays["actions"], classes = floats("actions", rows(actions), locate), ()
+        arrays["actions"], classes = _quantities(rows(actions)), ()
 
     if len(arrays["observations"]) == len(actions):
         arrays = regroup(arrays, notices)
@@ -77,29 +78,37 @@ def assemble(
     return data
 
 
-def _checked(arrays: Arrays, locate: Locate) -> Arrays:
-    """Each array but the actions in its final type and shape."""
-    steps = len(arrays["actions"]) if arrays["actions"].ndim else 0
-    if not arrays["actions"].size or not steps:
+def convert(role: str, name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
+    """An array with its values checked, in the type that its role calls for."""
+    if values.ndim == 0:
+        raise ValueError(f"{name}: expected a row a step, got the single value {values}.")
+    if role in FLAGS:
+        return flags(name, values, locate)
+    if role in (*VECTORS, "rewards"):
+        return floats(name, values, locate)
+    if values.dtype.kind == "f":
+        floats(name, values, locate)  # ids, counters and classes keep their precision
+    return values
+
+
+def _quantities(actions: np.ndarray) -> np.ndarray:
+    if actions.dtype.kind not in "biuf":
+        raise ValueError(f"Continuous actions must be numbers, got {actions.flat[0]}. Check env and action_kind.")
+    return actions.astype(np.float32, copy=False)
+
+
+def _aligned(arrays: Arrays) -> Arrays:
+    """Observations as [N, obs_dim], and rewards, flags and ids as [N]."""
+    if not arrays["actions"].size:
         raise ValueError("There are no steps: expected at least one observation and action.")
-    checked = {}
+    aligned, steps = {"actions": arrays["actions"]}, len(arrays["actions"])
+    obs_dim = whole("obs_dim", rows(arrays["observations"]).shape[1])
     for role, array in arrays.items():
-        if array.ndim == 0 or (len(array) != steps and role != "observations"):
-            raise ValueError(f"{role}: expected {steps} rows, one for each action, got shape {array.shape}.")
-        if role in VECTORS:
-            array = floats(role, rows(array), locate)
+        expected = (steps, obs_dim) if role in VECTORS else (steps,)
+        if role == "observations":
+            aligned[role] = rows(array)  # may have a final one for each episode
         elif role != "actions":
-            if array.size != steps:
-                raise ValueError(f"{role}: expected one value a step, got shape {array.shape}.")
-            array = array.ravel()
-            if role in FLAGS:
-                array = flags(role, array, locate)
-            elif role == "rewards":
-                array = floats(role, array, locate)
-            elif array.dtype.kind == "f":
-                floats(role, array, locate)  # ids and counters keep their precision
-        checked[role] = array
-    obs_dim = whole("obs_dim", checked["observations"].shape[1])
-    if (width := checked.get("next_observations", checked["observations"]).shape[1]) != obs_dim:
-        raise ValueError(f"next_observations: expected {obs_dim} values a step, as in the observations, got {width}.")
-    return checked
+            if len(array) != steps or array.size != math.prod(expected):
+                raise ValueError(f"{role}: expected shape {expected}, a row for each action, got {array.shape}.")
+            aligned[role] = array.reshape(expected)
+    return aligned

@@ -1,10 +1,12 @@
 """Replay buffers. A step is one row of one float32 array, so that a sample is a single gather."""
 
+from contextlib import suppress
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from workbench.data.arrays import as_array, flags, floats, shaped, whole
+from workbench.data.arrays import all_finite, as_array, flags, floats, shaped, whole
 from workbench.data.batches import ContinuousReplayBatch, SequenceBatch
 
 if TYPE_CHECKING:
@@ -30,15 +32,25 @@ class _Ring:
         return min(self._pushed, len(self._rows))
 
     def __copy__(self) -> Self:
-        from copy import deepcopy
-
         return deepcopy(self)  # two rings that share rows would overwrite each other's steps
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(len={len(self)}, capacity={self.capacity}, obs_dim={self.obs_dim})"
 
-    def _write(self, count: int, *fields: Any) -> list[np.ndarray]:
-        """Add `count` steps, or nothing if any field is wrong. Returns the fields, each [count, width]."""
+    def _push(self, *step: Any) -> None:
+        """Add one step, several times quicker than `_write`, which it leaves to explain what is wrong."""
+        with suppress(TypeError, ValueError, RuntimeError):
+            obs, action, reward, following, *ended = step
+            row = np.concatenate([obs, action, [reward], following, ended], dtype=np.float32)
+            fits = len(obs) == len(following) == self.obs_dim and len(row) == self._rows.shape[1]
+            if fits and {*ended} <= {0, 1} and all_finite(row):
+                self._rows[self._pushed % len(self._rows)] = row
+                self._pushed += 1
+                return
+        self._write(1, *step)
+
+    def _write(self, count: int, *fields: Any) -> None:
+        """Add `count` steps, or nothing if any field is wrong."""
         checked = [
             (floats if position < 4 else flags)(name, shaped(name, values, count, width))
             for position, ((name, width), values) in enumerate(zip(self._widths.items(), fields, strict=True))
@@ -50,7 +62,6 @@ class _Ring:
             np.concatenate([field[done : done + size] for field in checked], axis=1, out=self._rows[row : row + size])
             done += size
         self._pushed += count
-        return checked
 
     def _unpack(self, batch: Any, packed: np.ndarray) -> None:
         """Fill a bare batch with views of `packed`. The steps were checked on their way in."""
@@ -80,7 +91,7 @@ class ContinuousReplayBuffer(_Ring):
 
     def push(self, obs: Any, action: Any, reward: float, next_obs: Any, done: bool) -> None:
         """Add a step. `done` means terminated, not cut short by a time limit."""
-        self._write(1, obs, action, reward, next_obs, done)
+        self._push(obs, action, reward, next_obs, done)
 
     def extend(self, observations: Any, actions: Any, rewards: Any, next_observations: Any, dones: Any) -> None:
         """Add many steps, oldest first."""
@@ -113,8 +124,8 @@ class SequenceReplayBuffer(_Ring):
         super().__init__(capacity, obs_dim, whole("act_dim", act_dim), "terminated", "truncated")
         self._starts = np.zeros(2, np.int64)  # episode e is steps starts[e]:starts[e + 1]; has room to grow
         self._open = 0  # the unfinished episode, which may be empty
-        # By (seq_len, pad): how many windows come before each episode, and the open episode and steps at that time.
-        self._counts: dict[tuple[int, bool], tuple[np.ndarray, int, int]] = {}
+        # By (seq_len, pad): how many windows come before each episode, and the episode that was then open.
+        self._counts: dict[tuple[int, bool], tuple[np.ndarray, int]] = {}
 
     act_dim = property(lambda self: self._widths["actions"])
 
@@ -128,45 +139,56 @@ class SequenceReplayBuffer(_Ring):
         return buffer
 
     def push(self, obs: Any, action: Any, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
-        self._add(1, obs, action, reward, next_obs, terminated, truncated)
+        self._push(obs, action, reward, next_obs, terminated, truncated)
+        if terminated or truncated:
+            self._begin_episodes([self._pushed])
 
     def extend(
         self, observations: Any, actions: Any, rewards: Any, next_observations: Any, terminated: Any, truncated: Any
     ) -> None:
         """Add many steps, oldest first. They may span episodes."""
         count = as_array("rewards", rewards).size
-        self._add(count, observations, actions, rewards, next_observations, terminated, truncated)
+        self._write(count, observations, actions, rewards, next_observations, terminated, truncated)
+        ended = as_array("terminated", terminated).ravel() + as_array("truncated", truncated).ravel()
+        self._begin_episodes(np.flatnonzero(ended) + (self._pushed - count + 1))
 
     def sample_sequences(self, batch_size: int, seq_len: int, rng: Rng, pad: bool = False) -> SequenceBatch:
         """With `pad`, an episode shorter than `seq_len` is one window, zero-padded at the end and masked."""
-        before = self._windows_before(whole("seq_len", seq_len), bool(pad))
-        starts, oldest = self._starts[: self._open + 2], self._pushed - len(self)
+        seq_len, oldest = whole("seq_len", seq_len), self._pushed - len(self)
+        starts = self._starts[: self._open + 2]
+        starts[-1] = self._pushed
+        before = self._windows_before(starts, seq_len, bool(pad))
         second = starts[:-1].searchsorted(oldest, "right")  # the episode after the oldest, which may be partly gone
-        lowest = before[second] - _windows(starts[second] - oldest, seq_len, pad)
+        left = starts.item(second) - oldest
+        lowest = before.item(second) - max(left - seq_len + 1, bool(pad and left))
         if lowest == before[-1]:
             longest = np.diff(starts.clip(min=oldest)).max()
             raise ValueError(
                 f"No window of {seq_len} steps: the longest episode in the buffer has {longest}. "
                 "Push more steps, lower seq_len or pass pad=True."
             )
-        drawn = _draw(rng, before[-1] - lowest, batch_size) + lowest
-        following = before.searchsorted(drawn, "right")
-        stop = starts[following] - before[following] + drawn + 1  # counted back from the episode's end
+        ranks = _draw(rng, before.item(-1) - lowest, batch_size) + (lowest + 1)
+        following = before.searchsorted(ranks)
+        stop = starts[following] - before[following] + ranks  # counted back from the episode's end
         start = np.maximum(stop - seq_len, starts[following - 1].clip(min=oldest)) if pad else stop - seq_len
-        offsets = np.arange(seq_len)
-        packed = self._rows.take((start % self.capacity)[:, None] + offsets, axis=0, mode="wrap")
-        batch = object.__new__(SequenceBatch)
-        batch.mask = offsets < (stop - start)[:, None]
+        batch, packed = object.__new__(SequenceBatch), self._gather(start % len(self._rows), seq_len)
+        batch.mask = np.arange(seq_len) < (stop - start)[:, None] if pad else np.ones(packed.shape[:2], bool)
         if pad:
             packed[~batch.mask] = 0
         self._unpack(batch, packed)
         batch.terminated, batch.truncated = packed[..., -2].astype(bool), packed[..., -1].astype(bool)
         return batch
 
-    def _add(self, count: int, *fields: Any) -> None:
-        *_, terminated, truncated = self._write(count, *fields)
-        new = np.flatnonzero(terminated | truncated) + (self._pushed - count + 1)
-        self._starts[self._open + 1] = self._pushed
+    def _gather(self, rows: np.ndarray, seq_len: int) -> np.ndarray:
+        """[len(rows), seq_len, width]. A window is one block of memory, unless it goes round the ring's end."""
+        ring, unbroken = self._rows, len(self._rows) - seq_len + 1
+        if rows.max(initial=0) >= unbroken:
+            return ring.take(rows[:, None] + np.arange(seq_len), axis=0, mode="wrap")
+        return np.ndarray((unbroken, seq_len, ring.shape[1]), ring.dtype, ring, 0, (ring.strides[0], *ring.strides))[
+            rows
+        ]
+
+    def _begin_episodes(self, new: Any) -> None:
         if self._open + len(new) + 2 > len(self._starts):  # make room, and forget the overwritten episodes
             starts = np.append(self._starts[: self._open + 1], new)
             starts = starts[starts.searchsorted(self._pushed - len(self), "right") - 1 :]
@@ -174,23 +196,19 @@ class SequenceReplayBuffer(_Ring):
         else:
             self._starts[self._open + 1 : self._open + 1 + len(new)] = new
             self._open += len(new)
-        self._starts[self._open + 1] = self._pushed
 
-    def _windows_before(self, seq_len: int, pad: bool) -> np.ndarray:
+    def _windows_before(self, starts: np.ndarray, seq_len: int, pad: bool) -> np.ndarray:
         """The running count of windows, brought up to date from the episode that was open when it was last used."""
-        before, last, pushed = self._counts.pop((seq_len, pad), None) or (np.zeros_like(self._starts), 0, 0)
-        if pushed != self._pushed:
-            lengths = np.diff(self._starts[last : self._open + 2])
-            before[last + 1 : self._open + 2] = before[last] + _windows(lengths, seq_len, pad).cumsum()
+        before, last = self._counts.pop((seq_len, pad), None) or (np.zeros_like(self._starts), 0)
+        if last < self._open:
+            counts = np.maximum(np.diff(starts[last:-1]) - seq_len + 1, pad)
+            before[last + 1 : self._open + 1] = before[last] + counts.cumsum()
+        unfinished = self._pushed - starts.item(-2)
+        before[self._open + 1] = before.item(self._open) + max(unfinished - seq_len + 1, pad and unfinished > 0)
         if len(self._counts) == 4:  # a seq_len that changes with every call must not fill the memory
             del self._counts[next(iter(self._counts))]
-        self._counts[seq_len, pad] = before, self._open, self._pushed
-        return before[: self._open + 2]
-
-
-def _windows(length: Any, seq_len: int, pad: bool) -> Any:
-    """How many windows an episode of this length holds."""
-    return np.maximum(length - seq_len + 1, length > 0 if pad else 0)
+        self._counts[seq_len, pad] = before, self._open
+        return before[: len(starts)]
 
 
 def _draw(rng: Rng, high: int, batch_size: int) -> np.ndarray:

@@ -10,15 +10,18 @@ import numpy as np
 from workbench.data.arrays import Locate
 
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_VECTOR = r"([\w.]*\()?[\[(].*[\])]"
-_VALUE = re.compile(rf"[-+−]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|true|false|{_VECTOR}", re.IGNORECASE | re.DOTALL)
+_VECTOR = re.compile(r"([a-z][\w.]*\(|\[|\(.*,).*[\])]", re.DOTALL)  # not (1.5), which is an accountant's -1.5
+# A number, however badly written: with a unit, a currency or grouped digits, it is refused, not taken for a word.
+_NUMBER = re.compile(r"[-+−($€£]*\.?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?([-)%°]| [^\d\s]{1,5})?|true|false")
 _WRAPPING = re.compile(r"(dtype|device|shape)=(\(.*?\)|[^,)]+)|[\w.]*\(|[\[\])]")  # of array([...]), np.float32(...)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 def is_value(cell: Any) -> bool:
     """Whether a cell is written as a number, a truth value or a vector."""
-    return bool(_VALUE.fullmatch(cell.strip())) if isinstance(cell, str) else np.asarray(cell).dtype.kind in "biufO"
+    if not isinstance(cell, str):
+        return isinstance(cell, int | float | list | tuple | np.ndarray | np.number | np.bool_)
+    return any(pattern.fullmatch(cell.strip().lower()) for pattern in (_NUMBER, _VECTOR))
 
 
 def is_blank(cell: Any) -> bool:
@@ -61,8 +64,9 @@ def numbers(name: str, values: np.ndarray, locate: Locate, decimal_comma: bool =
     except ValueError:
         sizes = [np.size(cell) for cell in parsed]
         usual = Counter(sizes).most_common(1)[0][0]
-        if (row := next((row for row, size in enumerate(sizes) if size != usual), None)) is None:
+        if len(set(sizes)) == 1:
             return np.array([np.ravel(cell) for cell in parsed])
+        row = next(row for row, size in enumerate(sizes) if size != usual)
         raise ValueError(f"{locate(row)}, {name}: expected {usual} values, got {sizes[row]}. Fix the row.") from None
 
 
@@ -74,7 +78,7 @@ def _parse(cell: Any, decimal_comma: bool = False) -> Any:
     if not isinstance(cell, str):
         return cell if isinstance(cell, np.ndarray) else float(cell)
     text = cell.strip().lower().replace("−", "-")
-    if text.endswith(("]", ")")) and re.match(r"[a-z_.\d]*\(|\[", text) and not text[0].isdigit():
+    if _VECTOR.fullmatch(text):
         return [_parse(item) for item in re.split(r"[\s,;]+", _WRAPPING.sub(" ", text)) if item]
     if decimal_comma and _GROUPED.fullmatch(text):
         raise ValueError(f'"{cell}" is ambiguous in a file with decimal commas: write it without the point')

@@ -1,5 +1,6 @@
 """What in a dataset would spoil cloning, and what to do about it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -67,7 +68,7 @@ def _leaks(data: Episodes, rows: Rows) -> Iterator[Finding]:
         explained = np.array([(np.bincount(actions, column) ** 2 / counts).sum() for column in columns.T]) / len(rows)
     else:
         explained = ((columns.T @ _standardised(actions) / len(rows)) ** 2).max(axis=1)
-    if leaks := [data.observation_name(index) for index in np.flatnonzero(explained > 0.99)]:
+    if leaks := [data.observation_name(index) for index in np.flatnonzero(explained > 0.99).tolist()]:
         advice = "If it isn't known before acting, leave it out with observations=[...]: the policy would only copy it."
         yield Finding("action_leak", True, f"The observation gives the action away in {listed(leaks)}.", advice)
 
@@ -84,6 +85,10 @@ def _action_range(data: Episodes, rows: Rows) -> Iterator[Finding]:
         if rare := [f"{data.classes[index]!r} ({shares[index]:.2%})" for index in np.flatnonzero(is_rare)]:
             advice = "The policy may never learn to take them. Record more of the situations that need them."
             yield Finding("rare_actions", False, f"Rare actions: {listed(rare)}.", advice)
+        spellings = Counter(str(label).casefold().rstrip(".") for label in data.classes)
+        if alike := [repr(label) for label in data.classes if spellings[str(label).casefold().rstrip(".")] > 1]:
+            advice = "Each is its own action. If some mean the same, spell them one way."
+            yield Finding("similar_labels", True, f"Action labels that look alike: {listed(alike)}.", advice)
     elif data.env:
         with suppress(ValueError):  # the env isn't installed
             low, high = env_facts(data.env).bounds or (-np.inf, np.inf)
@@ -134,7 +139,7 @@ def _duplicate_episodes(data: Episodes) -> list[str]:
     outline = np.column_stack([data.observations[starts], data.observations[stops - 1], stops - starts])
     _, groups, sizes = np.unique(outline, axis=0, return_inverse=True, return_counts=True)
     copies, seen = [], dict[int, int]()
-    for episode in np.flatnonzero(sizes[groups.ravel()] > 1):
+    for episode in np.flatnonzero(sizes[groups.ravel()] > 1).tolist():
         steps = slice(starts[episode], stops[episode])
         original = seen.setdefault(hash((data.observations[steps].tobytes(), data.actions[steps].tobytes())), episode)
         if original != episode:

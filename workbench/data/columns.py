@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from workbench.data import cells, names
-from workbench.data.arrays import flags, floats, listed, rows
-from workbench.data.assembly import FLAGS, assemble
+from workbench.data.arrays import listed, rows
+from workbench.data.assembly import assemble, convert
 from workbench.data.episodes import Episodes
 from workbench.data.table import Column, Table, require_memory, unroll
 
@@ -53,9 +53,9 @@ def interpret(table: Table, *, env: str | None, observations: Any, actions: Any,
         named_classes=table.classes,
         locate=table.locate,
     )
-    sources = "; ".join(f"{role}: {listed(group, 4)}" for role, group in roles.items())
-    notes = {"notices": (*notices, *data.notices), "sources": sources, "observation_names": tuple(observation_names)}
-    return replace(data, splits=table.splits, **notes)  # type: ignore[arg-type]
+    sources = "; ".join(listed(group, 4) + f" as {role}" * (group != [role]) for role, group in roles.items())
+    data = replace(data, sources=sources, observation_names=tuple(observation_names))
+    return replace(data, splits=table.splits, notices=(*notices, *data.notices))
 
 
 def _action_group(columns: dict[str, Column]) -> dict[str, Column]:
@@ -134,11 +134,7 @@ def _read(table: Table, name: str, role: str) -> np.ndarray:
     values, label = table.columns[name].read(), f'column "{name}"'
     if role in ("actions", "episode_ids") and cells.is_text(values):
         return cells.labels(label, values, table.locate)
-    values = cells.numbers(label, values, table.locate, table.decimal_comma)
-    if role in FLAGS:
-        return flags(label, values, table.locate)
-    checked = floats(label, values, table.locate)
-    return checked if role.endswith("observations") else values  # ids, counters and classes keep their precision
+    return convert(role, label, cells.numbers(label, values, table.locate, table.decimal_comma), table.locate)
 
 
 def _side_by_side(parts: dict[str, np.ndarray]) -> np.ndarray:

@@ -157,7 +157,7 @@ def collect(env: Any, policy: Any, episodes: int, seed: int = 0) -> "Episodes":
     The policy is a callable on one observation, or has `act` and perhaps `reset`. The action recorded is the one that
     the env received, after clipping.
     """
-    from workbench.data.assembly import assemble
+    from workbench.data.assembly import assemble, convert
 
     seeds = range(whole("seed", seed, least=0), seed + whole("episodes", episodes))
     with ExitStack() as stack:
@@ -167,6 +167,6 @@ def collect(env: Any, policy: Any, episodes: int, seed: int = 0) -> "Episodes":
             env = stack.enter_context(closing(make_env(env_id)))
         steps = [step for episode_seed in seeds for step in play(env, policy, episode_seed)]
     roles = ("observations", "actions", "rewards", "terminated", "truncated", "next_observations")
-    arrays = {role: np.array(values) for role, values in zip(roles, zip(*steps, strict=True), strict=True)}
+    arrays = {role: convert(role, role, np.array([step[index] for step in steps])) for index, role in enumerate(roles)}
     kind = "continuous" if hasattr(env.action_space, "low") else "discrete"
     return assemble(arrays, env=env_id, named_env=env.spec and env.spec.id, action_kind=kind)

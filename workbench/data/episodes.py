@@ -66,11 +66,11 @@ class Episodes:
         env: str | None = None,
     ) -> "Episodes":
         """Copies of these arrays, a row a step. Unless `env` says otherwise, float actions are continuous."""
-        from workbench.data.assembly import assemble
+        from workbench.data.assembly import assemble, convert
 
         given = dict(zip(STEP_FIELDS, (observations, actions, rewards, terminated, truncated), strict=True))
         given |= {"next_observations": next_observations, "episode_ids": episode_ids}
-        arrays = {role: as_array(role, values) for role, values in given.items() if values is not None}
+        arrays = {role: convert(role, role, as_array(role, each)) for role, each in given.items() if each is not None}
         kind = "continuous" if arrays["actions"].dtype.kind == "f" else "discrete"
         return assemble(arrays, env=env, named_kind=kind)
 
@@ -234,8 +234,8 @@ class Episodes:
         """The summary in words, as the rows of a short table."""
         rows = {"steps": f"{len(self):,}", "episodes": "none: bare (observation, action) pairs"}
         if self.num_episodes:
-            lengths = f"{self.lengths.min():,} to {self.lengths.max():,} steps"
-            rows["episodes"] = f"{self.num_episodes:,}, of {lengths}; {self.terminated.sum():,} terminated"
+            lengths = " to ".join(f"{steps:,}" for steps in sorted({self.lengths.min(), self.lengths.max()}))
+            rows["episodes"] = f"{self.num_episodes:,}, of {lengths} steps; {self.terminated.sum():,} terminated"
         if len(returns := self.returns):
             rows["return"] = f"mean {returns.mean():,.2f}, from {returns.min():,.2f} to {returns.max():,.2f}"
         rows["observation"] = counted(self.obs_dim, "value")

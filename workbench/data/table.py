@@ -65,10 +65,14 @@ def stack(
         parts = [np.asarray(part) for part in read(name)]
         if not first[name].shape:
             return np.repeat(parts, lengths)
-        extra = int(len(parts[0]) == lengths[0] + 1)  # the final observation
+        extra = int(parts[0].shape[:1] == (lengths[0] + 1,))  # the final observation
         for episode, (part, length) in enumerate(zip(parts, lengths, strict=True)):
-            if part.shape != (expected := (length + extra, *parts[0].shape[1:])):
-                raise ValueError(f'Episode {episode}, "{name}": expected shape {expected}, got {part.shape}.')
+            if part.shape[:1] != (length + extra,):
+                raise ValueError(
+                    f'Episode {episode}, "{name}": expected {length + extra} rows, got shape {part.shape}.'
+                )
+        if len({part.shape[1:] for part in parts}) > 1:  # some cell is bad, and is reported with its row
+            return cells.objects([row for part in parts for row in part])
         return np.concatenate(parts)
 
     def starts() -> np.ndarray:

@@ -18,19 +18,13 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     info = path / "meta" / "info.json"  # LeRobot
     paths = data_files(path / "data" if info.is_file() else path) if path.is_dir() else [path]
     shards = [shard for shard in paths if shard is path or shard.suffix.lower() in READERS["arrow"]]
-    table, parts, size = Table({}), [], 0
+    table, parts = Table({}), []
     for shard in shards:
         if (start := signature(shard)).startswith(b"PAR1"):
-            file = files.enter_context(pq.ParquetFile(shard)) if len(shards) == 1 else pq.ParquetFile(shard)
-            images = [field.name for field in file.schema_arrow if _is_image(field.type)]
-            size = size or 4 * file.metadata.num_rows * file.metadata.num_columns * len(shards)
-            require_memory(size)
-            part = file.read([name for name in file.schema_arrow.names if name not in images])
-            table.columns |= dict.fromkeys(images, IMAGE)
+            part = _read_parquet(shard, table)
         else:
-            part = (pa.ipc.open_file if start.startswith(b"ARROW1") else pa.ipc.open_stream)(
-                pa.memory_map(str(shard))
-            ).read_all()
+            ipc = pa.ipc.open_file if start.startswith(b"ARROW1") else pa.ipc.open_stream
+            part = ipc(pa.memory_map(str(shard))).read_all()
         for folder in shard.relative_to(path).parts[:-1]:  # a partitioned dataset keeps a column in its folder names
             if "=" in folder and (name := folder.partition("=")[0]) not in part.column_names:
                 part = part.append_column(name, pa.repeat(folder.partition("=")[2], len(part)))
@@ -47,6 +41,17 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     if info.is_file():
         _add_lerobot_metadata(table, json.loads(info.read_bytes()))
     return table
+
+
+def _read_parquet(path: Path, table: Table) -> pa.Table:
+    """All but the images. In batches, because decoding lists takes several times their size."""
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        table.columns |= {field.name: IMAGE for field in file.schema_arrow if _is_image(field.type)}
+        schema = pa.schema(field for field in file.schema_arrow if not _is_image(field.type))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        require_memory(4 * sum(g.column(i).num_values for g in groups for i in range(g.num_columns)))
+        batches = file.iter_batches(max(file.metadata.num_rows // 64, 1024), columns=schema.names)
+        return pa.Table.from_batches(batches, schema)
 
 
 def _add_lerobot_metadata(table: Table, info: dict) -> None:

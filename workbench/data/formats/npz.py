@@ -1,7 +1,6 @@
 """NumPy files: stable-baselines', imitation's, the workbench's own, and plain arrays."""
 
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +22,13 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table | Episodes:
     if saved.HEADER in archive:
         require_memory(path.stat().st_size)
         return saved.read(archive)
+    if not all(name.endswith(".npy") for name in archive.zip.namelist()):
+        raise ValueError("This zip file doesn't hold NumPy arrays. Save the data as .npz, CSV or Parquet.")
     columns = {name: _column(archive, name) for name in archive}
     # Single values, and pickled dicts or episodes, have to be opened to see what they hold.
-    pickled = [name for name, column in columns.items() if column.dtype == object]
-    opened = [name for name in pickled if allow_pickle and "info" not in name]
-    opened += [name for name, column in columns.items() if not column.shape and name not in pickled]
-    table = objects.to_table({name: archive[name] for name in opened}, allow_pickle)
-    table.columns |= {name: column for name, column in columns.items() if name not in opened and column.shape}
-    if pickled and not table.columns:
-        objects.require_trust(allow_pickle)
+    opened = [name for name, column in columns.items() if column.dtype == object or not column.shape]
+    table = objects.to_table({name: archive[name] for name in opened if "info" not in name}, allow_pickle)
+    table.columns |= {name: column for name, column in columns.items() if name not in opened}
     if {"obs", "acts", "indices", "terminal"} <= set(columns):  # imitation: where episodes start, and a flag for each
         lengths = np.diff([0, *archive["indices"], columns["acts"].shape[0]])
         table.columns["episode"] = Column.of(np.repeat(np.arange(len(lengths)), lengths))
@@ -44,10 +41,6 @@ def _column(archive: Any, name: str) -> Column:
     with archive.zip.open(f"{name}.npy") as file:
         header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = header(file)
-    return Column(shape, dtype, partial(_read, archive, name, dtype))
-
-
-def _read(archive: Any, name: str, dtype: np.dtype) -> np.ndarray:
-    if dtype.hasobject:
-        objects.require_trust(archive.allow_pickle, f'The array "{name}"')
-    return archive[name]
+    if dtype.hasobject and not archive.allow_pickle:  # refused only if it turns out to be needed
+        return Column(shape or (1,), np.dtype("V"), lambda: objects.refuse_pickle(f'The array "{name}"'))
+    return Column(shape, dtype, lambda: archive[name])

@@ -5,11 +5,12 @@ import json
 import pickle
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import is_dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from workbench.data.table import Column, Table, array, require_memory
 
 def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     is_json = "json" in path.suffix.lower()
-    require_memory(path.stat().st_size * (2 if is_json else 1))
+    require_memory(path.stat().st_size * (3 if is_json else 1))  # Python's numbers are far larger than their text
     if not is_json:
         return to_table(_unpickle(path.read_bytes, allow_pickle), allow_pickle)
     text, decoder, documents, starts, position = path.read_text("utf-8-sig"), json.JSONDecoder(), [], [], 0
@@ -38,13 +39,13 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     return table
 
 
-def require_trust(allow_pickle: bool, what: str = "This file") -> None:
+def refuse_pickle(what: str) -> NoReturn:
+    raise ValueError(f"{what} is pickled, so reading it can run code. If you trust it, pass allow_pickle=True.")
+
+
+def _unpickle(content: Callable[[], bytes], allow_pickle: bool, what: str = "This file") -> Any:
     if not allow_pickle:
-        raise ValueError(f"{what} is pickled, so reading it can run code. If you trust it, pass allow_pickle=True.")
-
-
-def _unpickle(content: Any, allow_pickle: bool, what: str = "This file") -> Any:
-    require_trust(allow_pickle, what)
+        refuse_pickle(what)
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy 1 arrays
             return pickle.loads(content(), encoding="latin1")
@@ -71,7 +72,7 @@ def to_table(source: Any, allow_pickle: bool = False) -> Table:
         values = array(leaf)
         if name.rpartition("/")[2] in ("env", "env_id", "env_name") and values.size and isinstance(values.flat[0], str):
             table.env = str(values.flat[0])
-        elif not name and values.ndim == 2:  # no header
+        elif not name and values.ndim == 2 and not table.columns:  # no header
             table.columns = {str(index): Column.of(column) for index, column in enumerate(values.T)}
         elif name in table.columns:
             raise ValueError(f'Two columns are named "{name}". Rename one.')
@@ -82,35 +83,34 @@ def to_table(source: Any, allow_pickle: bool = False) -> Table:
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     """Nested records as `outer/inner` names, with lists of records turned into records of lists."""
+    if hasattr(value, "iloc") and value.ndim == 1:  # a pandas Series; pd.NA becomes None
+        value = value.to_numpy(object, na_value=None) if value.hasnans else value.to_numpy()
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, Mapping) and _is_numbered(value):
         value = [value[key] for key in sorted(value, key=names.natural)]
-    if hasattr(value, "iloc"):  # pandas
-        fields = value.reset_index(drop=value.index.names == [None]).items() if value.ndim == 2 else None
-        value = value if fields else value.to_numpy(na_value=np.nan) if value.hasnans else value.to_numpy()
-        if not fields and value.dtype == object:
-            value = value.tolist()
-    else:
-        fields = _fields(value)
-    if fields is None and isinstance(value, list | tuple) and _holds_records(value):
+    fields = _fields(value)
+    if fields is None and _holds_records(value):
         records = [item if type(item) is dict else dict(_leaves(item, "")) for item in value]
-        keys = dict.fromkeys(key for record in records for key in record)
+        keys = dict.fromkeys(chain.from_iterable(records))
         fields = ((key, [record.get(key) for record in records]) for key in keys)
     if fields is None:
         yield name, value.detach().cpu().numpy() if hasattr(value, "detach") else value
     for key, item in fields or ():
-        yield from _leaves(item, f"{name}/{key}" if name and key != "" else name or str(key))
+        yield from _leaves(item, f"{name}/{key}" if name else str(key))
 
 
 def _fields(value: Any) -> Any:
+    """The (name, value) pairs of a record. None for anything else."""
+    if hasattr(value, "iloc") and value.ndim == 2:  # a DataFrame, whose index may hold the episode and step
+        return (value if value.index.names == [None] else value.reset_index()).items()
     if is_dataclass(value) or hasattr(value, "_asdict"):
         return (vars(value) if is_dataclass(value) else value._asdict()).items()
     return value.items() if isinstance(value, Mapping) else None
 
 
 def _holds_records(value: Any) -> bool:
-    if _fields(value) is not None or hasattr(value, "columns"):
+    if _fields(value) is not None:
         return True
     return isinstance(value, list | tuple) and len(value) > 0 and _holds_records(value[0])
 

@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,14 @@ def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
         raise ValueError(f"{path}: save writes .npz files. Use that ending, or write a table with to_frame().")
     splits = {name: members.tolist() for name, members in data.splits.items()}
     header = {"format": FORMAT, "classes": data.classes, "env": data.env, "splits": splits}
-    arrays = {name: array for name in (*STEP_FIELDS, "successors") if (array := getattr(data, name)) is not None}
+    arrays: dict[str, Any] = {
+        name: array for name in (*STEP_FIELDS, "successors") if (array := getattr(data, name)) is not None
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
-            np.savez(file, **arrays, **{HEADER: np.array(json.dumps(header))})
+            np.savez(file, **arrays | {HEADER: np.array(json.dumps(header))})
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -35,6 +38,6 @@ def read(archive: "np.lib.npyio.NpzFile") -> Episodes:
     header = json.loads(archive[HEADER].item())
     if header["format"] > FORMAT:
         raise ValueError(f"It is in format {header['format']}, and this release reads {FORMAT}. Upgrade bc-workbench.")
-    arrays = {name: archive.get(name) for name in (*STEP_FIELDS, "successors")}
+    arrays: dict[str, Any] = {name: archive.get(name) for name in (*STEP_FIELDS, "successors")}
     splits = {name: np.array(members, np.int64) for name, members in header["splits"].items()}
     return Episodes(**arrays, classes=tuple(header["classes"]), env=header["env"], splits=splits)

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from workbench.data import names
@@ -25,22 +26,25 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     delimiter = max(samples, key=lambda mark: _plausibility(samples[mark], mark))
     sample, width = samples[delimiter], _width(samples[delimiter])
     header, start = _header(sample, width)
+    if not any(map(any, sample[start:])):
+        raise ValueError("There are no steps: found no rows of several numbers, separated by commas, tabs or spaces.")
     decimal_comma = _has_decimal_commas(sample[start:], delimiter)
-    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        frame = pd.read_csv(
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning), np.errstate(over="ignore"):
+        chunks = pd.read_csv(
             path,
             sep=r"\s+" if delimiter == " " else delimiter,
             decimal="," if decimal_comma else ".",
-            names=range(max(width, len(header), *map(len, sample[start : start + 1]))),
+            names=range(max(len(header), *map(len, sample[start:]))),
             skiprows=start,
             skip_blank_lines=False,  # so that the index counts records
             skipinitialspace=True,
             keep_default_na=False,
             na_values=[""],
             encoding="utf-8-sig",
+            chunksize=50_000,
         )
-    if frame[0].hasnans:
-        frame = frame.dropna(how="all")
+        exact = [index for index, name in enumerate(header) if names.role(name) in ("episode_ids", "steps")]
+        frame = pd.concat(_compact(chunk, exact) for chunk in files.enter_context(chunks))
     records, columns = frame.index, {}
 
     def locate(row: int) -> str:
@@ -60,29 +64,38 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     return Table(columns, locate=locate, decimal_comma=decimal_comma)
 
 
+def _compact(chunk: pd.DataFrame, exact: list[int]) -> pd.DataFrame:
+    """Without empty rows, and in float32, which halves the peak of memory. Ids and clocks stay `exact`."""
+    chunk = chunk.dropna(how="all") if chunk[0].hasnans else chunk
+    return chunk.astype({index: "float32" for index in chunk if chunk[index].dtype == float and index not in exact})
+
+
 def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record's first line, and its cells up to the last that holds anything. A quoted cell may span lines."""
+    """Each record's first line, and its cells. A quoted cell may span lines."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         lines = (line.replace("\t", " ").strip() for line in file) if delimiter == " " else file
         reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
         try:
             for row in reader:
-                while row and not row[-1].strip():
-                    row.pop()
                 yield line, [cell.strip() for cell in row]
                 line = reader.line_num + 1
         except csv.Error:  # one endless cell: this isn't the delimiter
             return
 
 
+def _filled(row: list[str]) -> int:
+    """The number of cells, less the empty ones that pad the row."""
+    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
+
+
 def _width(rows: Rows) -> int:
-    counts = Counter(len(row) for row in rows if any(map(is_value, row)))
+    counts = Counter(_filled(row) for row in rows if any(map(is_value, row)))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
 def _plausibility(rows: Rows, delimiter: str) -> tuple[bool, float]:
     """The delimiter is the one that splits rows into the largest share of values. Space is the last resort."""
-    cells = [cell for row in rows for cell in row]
+    cells = [cell for row in rows for cell in row if cell]
     if _width(rows) < 2:
         return False, -1.0
     is_mixed = any(re.fullmatch(r"[-\d]+ +[-\d]+", cell) for cell in cells)  # "0,5 1,5" split at its commas
@@ -93,22 +106,18 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
     """The column names, if there are any, and the index of the first row of data. Titles above them are skipped."""
     values = [sum(map(is_value, row)) for row in rows]
     usual = sorted(count for count in values if count)[sum(map(bool, values)) // 2] if any(values) else 1
-    start = next((i for i, row in enumerate(rows) if 2 * values[i] >= usual and 2 * len(row) > width), len(rows))
-    for index in reversed(range(min(start + 1, len(rows)))):
-        header = [cell.lstrip("#% ") for cell in rows[index] if cell not in ("#", "%") or len(rows[index]) <= width]
-        # pandas names columns 0, 1, 2, so a header can look like data.
-        is_counting = [cell for cell in header if cell] == [str(n) for n in range(max(3, sum(map(bool, header))))]
-        if index < start or is_counting or names.matching(header, names.ACTIONS[:3]):
-            if 2 * sum(map(bool, header)) < width or len(header) < 2:
-                continue
-            has_row_names = len(header) == width - 1 and _is_numbering([row[0] for row in rows[index + 1 :] if row])
-            return [""] * has_row_names + header, index + 1
-    return [], start
-
-
-def _is_numbering(cells: list[str]) -> bool:
-    """Whether these are R's row names, which have no cell in the header."""
-    return cells == [str(number + 1) for number in range(len(cells))]
+    start = next((i for i, row in enumerate(rows) if 2 * values[i] >= usual and 2 * _filled(row) > width), len(rows))
+    above = [index for index, row in enumerate(rows[:start]) if 2 * sum(map(bool, row)) >= max(width, 3)]
+    # pandas names columns 0, 1, 2, so a header can look like data. And a row of units may lie below the header.
+    first = [cell for row in rows[start : start + 1] for cell in row if cell]
+    is_counting = first == [str(number) for number in range(max(3, len(first)))]
+    named = [index for index, row in enumerate(rows[: start + 1]) if names.matching(row, names.ACTIONS[:3])]
+    named = [index for index in named if width - 1 <= _filled(rows[index]) <= width + 1]
+    if not (candidates := [start] if is_counting else named or above):
+        return [], start
+    row = rows[candidates[-1]]
+    header = [cell.lstrip("# ") for cell in row[row[0] == "#" and _filled(row) > width : _filled(row)]]  # np.savetxt
+    return header, candidates[-1] + 1
 
 
 def _has_decimal_commas(rows: Rows, delimiter: str) -> bool:

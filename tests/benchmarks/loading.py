@@ -1,0 +1,131 @@
+"""Time and peak memory of `read_dataset`, beside the bare library reading the same arrays.
+
+    python tests/benchmarks/loading.py [--rounds 3] [--cases hdf5:1000000 csv:10000000]
+
+Each measurement is a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
+of memory and 1 GB of disk at ten million steps.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+OBS_DIM, ACTION_DIM, EPISODE = 17, 6, 1000
+CASES = [f"{kind}:1000000" for kind in ("npz", "hdf5", "hdf5+next", "hdf5-groups", "parquet", "csv")]
+CASES += ["jsonl:100000", "npz:10000000", "hdf5:10000000", "parquet:10000000"]
+
+
+def write(kind, steps, path):
+    """Write a dataset of HalfCheetah's size. Returns the bytes that its arrays take."""
+    rng = np.random.default_rng(0)
+    arrays = {
+        "observations": rng.random((steps, OBS_DIM), np.float32),
+        "actions": rng.random((steps, ACTION_DIM), np.float32),
+        "rewards": rng.random(steps, np.float32),
+        "terminals": np.zeros(steps, bool),
+        "timeouts": np.arange(steps) % EPISODE == EPISODE - 1,
+    }
+    if kind == "hdf5+next":
+        arrays["next_observations"] = np.roll(arrays["observations"], -1, axis=0)
+    if kind == "npz":
+        np.savez(path, **arrays)
+    elif kind.startswith("hdf5"):
+        length = EPISODE if kind == "hdf5-groups" else steps
+        with h5py.File(path, "w") as file:
+            for start in range(0, steps, length):
+                group = file.create_group(f"data/demo_{start // length}") if kind == "hdf5-groups" else file
+                group.update({name: array[start : start + length] for name, array in arrays.items()})
+    elif kind == "parquet":
+        lists = {
+            name: pa.FixedSizeListArray.from_arrays(a.ravel(), a.shape[1]) for name, a in arrays.items() if a.ndim > 1
+        }
+        pq.write_table(pa.table(arrays | lists), path, use_dictionary=False)
+    elif kind == "csv":
+        from pyarrow import csv
+
+        wide = {
+            f"{name}_{i}": column for name in ("observations", "actions") for i, column in enumerate(arrays[name].T)
+        }
+        csv.write_csv(pa.table(wide | {name: array for name, array in arrays.items() if array.ndim == 1}), path)
+    else:
+        pd.DataFrame({name: array.tolist() for name, array in arrays.items()}).to_json(
+            path, orient="records", lines=True
+        )
+    return sum(array.nbytes for array in arrays.values())
+
+
+def read_bare(kind, path):
+    if kind == "npz":
+        return dict(np.load(path))
+    if kind == "csv":
+        return pd.read_csv(path)
+    if kind == "parquet":
+        columns = pq.read_table(path).combine_chunks().columns
+        return [np.asarray(getattr(column.chunk(0), "values", column)) for column in columns]
+    if kind == "jsonl":
+        records = [json.loads(line) for line in path.read_text().splitlines()]
+        return [np.array([record[name] for record in records]) for name in records[0]]
+    with h5py.File(path) as file:
+        groups = list(file["data"].values()) if kind == "hdf5-groups" else [file]
+        parts = [[group[name][()] for group in groups] for name in groups[0]]
+        return [np.concatenate(each) if len(each) > 1 else each[0] for each in parts]
+
+
+def memory(field):
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def measure(reader, kind, path):
+    """Runs in its own process, and prints seconds, peak bytes, and the seconds that the checks take."""
+    import psutil  # noqa: F401
+    import pyarrow.dataset  # noqa: F401
+
+    from workbench.data.formats import arrow, hdf5, npz, text  # noqa: F401
+    from workbench.data.loading import read_dataset
+
+    before, start = memory("VmRSS"), time.perf_counter()
+    data = read_dataset(path) if reader == "workbench" else read_bare(kind, Path(path))
+    loaded, peak = time.perf_counter(), memory("VmHWM") - before
+    if reader == "workbench":
+        data.check()
+    print(json.dumps([loaded - start, peak, time.perf_counter() - loaded]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--cases", nargs="+", default=CASES)
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.measure:
+        return measure(*args.measure)
+    print("| format | steps | bare (s) | workbench (s) | ratio | bare peak | workbench peak | checks (s) |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for kind, steps in (case.split(":") for case in args.cases):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"data.{re.split('[+-]', kind)[0]}")
+            size, runs = write(kind, int(steps), path), {"bare": [], "workbench": []}
+            for reader in list(runs) * args.rounds:
+                command = [sys.executable, __file__, "--measure", reader, kind, str(path)]
+                runs[reader].append(json.loads(subprocess.check_output(command)))
+        (bare, bare_peak, _), (ours, peak, checks) = (np.min(each, axis=0) for each in runs.values())
+        times = f"{bare:.3f} | {ours:.3f} | {ours / bare:.2f}"
+        print(
+            f"| {kind} | {int(steps):,} | {times} | {bare_peak / size:.1f}× | {peak / size:.1f}× | {checks:.3f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
