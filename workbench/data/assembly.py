@@ -50,12 +50,13 @@ def assemble(
 
     if len(arrays["observations"]) == len(actions):
         arrays = regroup(arrays, notices)
-    ends = find_ends(arrays, notices)
+    limit = facts.time_limit if facts else None
+    ends = find_ends(arrays, limit, notices)
     observations, successors = arrays["observations"], arrays.get("next_observations")
     if ends is None:
         terminated = truncated = np.zeros(len(actions), bool)
     else:
-        terminated, truncated = classify_ends(arrays, ends, facts.time_limit if facts else None, notices)
+        terminated, truncated = classify_ends(arrays, ends, limit, notices)
         if len(observations) == len(actions) + ends.sum():  # each episode has its final observation too
             finals = np.flatnonzero(ends) + np.arange(1, ends.sum() + 1)
             is_step = np.ones(len(observations), bool)

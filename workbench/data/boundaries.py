@@ -8,6 +8,7 @@ from workbench.data.arrays import counted
 
 Arrays = dict[str, np.ndarray]  # by role; a row a step
 END_FLAGS = ("terminated", "truncated", "dones", "terminals")  # the last two may mean either of the first two
+SHORTEST_LIMIT = 50  # of Gymnasium's own envs; a shorter length that episodes share is not taken for one
 
 
 def regroup(arrays: Arrays, notices: list[str]) -> Arrays:
@@ -39,7 +40,7 @@ def regroup(arrays: Arrays, notices: list[str]) -> Arrays:
     return grouped if mixed else arrays
 
 
-def find_ends(arrays: Arrays, notices: list[str]) -> np.ndarray | None:
+def find_ends(arrays: Arrays, limit: int | None, notices: list[str]) -> np.ndarray | None:
     """True on each episode's last row. None where nothing marks episodes."""
     marks = []  # each [N - 1]: does an episode end between this row and the next?
     if "episode_ids" in arrays:
@@ -62,7 +63,15 @@ def find_ends(arrays: Arrays, notices: list[str]) -> np.ndarray | None:
             marks += _unflagged_breaks(arrays, marks, notices)
     if marks and "env_ids" in arrays:
         marks.append(arrays["env_ids"][1:] != arrays["env_ids"][:-1])
-    return np.append(_union(marks), True) if marks else None
+    if not marks:
+        return None
+    ends = np.append(_union(marks), True)
+    if limit and not (is_explicit or {"truncated", "steps", "next_observations"} & set(arrays)):
+        lengths = np.diff(np.flatnonzero(ends), prepend=-1)  # a time limit may have left no trace
+        if lengths.max() > limit:
+            ends |= (np.arange(1, len(ends) + 1) - np.repeat(lengths.cumsum() - lengths, lengths)) % limit == 0
+            notices.append(f"Nothing marks time limits, so episodes were also ended every {limit:,} steps.")
+    return ends
 
 
 def _restarts(counter: np.ndarray) -> np.ndarray:
@@ -115,7 +124,7 @@ def _guess_terminations(
 ) -> np.ndarray:
     source = "the env's limit"
     if limit is None or lengths.max() > limit:
-        shared = (lengths == lengths.max()).sum() >= max(2, len(lengths) / 20)
+        shared = lengths.max() >= SHORTEST_LIMIT and (lengths == lengths.max()).sum() >= max(2, len(lengths) / 20)
         limit, source = lengths.max() if shared else None, "the longest; pass env= to be sure"
     fell = (lengths != limit) & (limit is not None if done is None else done)
     notices.append(

@@ -25,10 +25,10 @@ def interpret(table: Table, *, env: str | None, observations: Any, actions: Any,
             f"Can't tell which column is the action. The columns are: {listed(columns, 40) or 'none'}. Pass their "
             f"names or positions, as {example}, and as observations=[...] unless that is all the rest."
         )
-    if not columns[acted[0]].shape[0]:
+    if not len(columns[acted[0]]):
         raise ValueError("There are no steps: the table has no rows.")
     if (steps := unroll(columns, acted[0])) is not columns:
-        notices.append(f"Each of the {columns[acted[0]].shape[0]:,} entries was taken as a run of consecutive steps.")
+        notices.append(f"Each of the {len(columns[acted[0]]):,} entries was taken as a run of consecutive steps.")
     table = replace(table, columns=steps)
     roles = _roles(
         steps, acted, None if observations is None else _chosen("observations", observations, steps), notices
@@ -103,9 +103,7 @@ def _roles(
             free.remove(found[0])
     present = [name for name in free if not names.is_next(name)]
     visible = [name for name in present if not columns[name].is_image]
-    others = [
-        name for name in visible if names.may_be_observed(name) and columns[name].shape[0] >= columns[acted[0]].shape[0]
-    ]
+    others = [name for name in visible if names.may_be_observed(name)]
     images = [name for name in (present if observed is None else observed) if columns[name].is_image]
     if images:
         notices.append(f"Left out images, which aren't supported: {listed(images)}.")

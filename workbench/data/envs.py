@@ -34,7 +34,9 @@ def make_env(env_id: str, **options: Any) -> Any:
     if module and module not in sys.modules:
         raise ValueError(f"The env {env_id!r} needs the module {module}. If you trust it, import it first.")
     try:
-        with warnings.catch_warnings(record=True):  # such as "out of date": old data needs the env that it came from
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # such as "out of date": old data needs the env that it came from
             return gymnasium.make(name, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         advice = "Check the id, or import the package that registers it."

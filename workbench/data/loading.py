@@ -10,8 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from workbench.data import formats
 from workbench.data.checks import describe
 from workbench.data.columns import interpret
@@ -19,9 +17,9 @@ from workbench.data.demonstrations import Demonstrations
 from workbench.data.episodes import Episodes
 from workbench.data.experts import EXPERTS, built_in
 from workbench.data.formats import minari, objects
-from workbench.data.table import Table
+from workbench.data.table import Column, Table
 
-DAMAGE = (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
+DAMAGE = (ValueError, TypeError, OSError, EOFError, LookupError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
 
 
 def load_dataset(
@@ -63,7 +61,7 @@ def read_dataset(
         if isinstance(found, Table):
             return interpret(found, env=env, observations=observations, actions=actions, action_kind=action_kind)
         if observations is None and actions is None and action_kind is None:
-            return found.with_env(env) if env and env != found.env else found
+            return found.with_env(env) if env else found
         kind = "discrete" if found.discrete else "continuous"
         table = replace(objects.to_table(found.to_frame()), env=found.env, action_kind=kind, splits=found.splits)
         return replace(finish(table), name=found.name)
@@ -73,7 +71,7 @@ def read_dataset(
     if not isinstance(source, str | os.PathLike):
         table = objects.to_table(source, allow_pickle)
         for name, column in table.columns.items():  # the caller's arrays stay the caller's
-            table.columns[name] = replace(column, read=lambda column=column: np.array(column.read(), order="C"))  # type: ignore[misc]
+            table.columns[name] = Column.of(column.read().copy()) if not column.is_image else column
         return finish(table)
     if isinstance(source, str) and source in EXPERTS:
         return finish(built_in(source))
@@ -83,14 +81,13 @@ def read_dataset(
             data = finish(formats.read(path, files, allow_pickle))
     except UnicodeDecodeError:
         raise ValueError(f"{source}: this is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8).") from None
-    except ValueError as error:
-        raise ValueError(f"{source}{',' if re.match('line|row', str(error)) else ':'} {str(error).strip()}") from None
     except PermissionError as error:
         raise ValueError(f"{source}: {error.strerror}. Check the file's permissions.") from None
     except DAMAGE as error:
-        raise ValueError(
-            f"{source}: can't be read, and may be truncated or damaged ({error}). Copy it again."
-        ) from None
+        reason = str(error).strip()
+        if type(error) is not ValueError:  # in a library's words
+            reason = f"can't be read, and may be truncated or damaged ({reason}). Check it, or copy it again."
+        raise ValueError(f"{source}{',' if reason.startswith(('line ', 'row ')) else ':'} {reason}") from None
     path = Path(os.path.abspath(path))
     return replace(data, name=path.name if path.is_dir() else path.stem, path=str(path))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,9 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     @staticmethod
     def of(values: np.ndarray) -> "Column":
@@ -89,25 +92,24 @@ def stack(
 
 def unroll(columns: dict[str, Column], action: str) -> dict[str, Column]:
     """A row a step, where a row is a whole episode or a batch of steps. Other tables come back as they are."""
-    if len(columns[action].shape) == 1 and columns[action].dtype != object:
+    is_ragged = len(columns[action].shape) == 1
+    if (is_ragged and columns[action].dtype != object) or columns[action].shape[1:2] == (1,):
         return columns
-    is_read = {name: each.dtype == object and "info" not in name for name, each in columns.items()}
     first = {  # the first row of each column
-        name: Column.of(array(each.read()[0])) if is_read[name] else Column(each.shape[1:], each.dtype, each.read)
+        name: Column.of(array(each.read()[0])) if each.dtype == object else replace(each, shape=each.shape[1:])
         for name, each in columns.items()
         if each.shape[:1] == columns[action].shape[:1]
     }
-    acts, is_ragged = first[action], len(columns[action].shape) == 1
-    if not acts.shape or (acts.shape[0] == 1 and not is_ragged):
+    if not (acts := first[action]).shape:
         return columns
-    alike = [name for name, each in first.items() if each.shape and each.shape[0] - acts.shape[0] in (0, 1)]
-    has_matrix = any(len(first[name].shape) == 2 for name in alike if name != action)
-    is_one_action = len(acts.shape) == 1 and acts.dtype.kind == "f" and not is_ragged
-    if not any(names.role(name) for name in alike) and (is_one_action or not has_matrix):
+    alike = [name for name, each in first.items() if name != action and each.shape and len(each) - len(acts) in (0, 1)]
+    # A row of floats may be one action. It is a run of them if it varies in length, or has a reward or flag for each.
+    has_matrix = any(len(first[name].shape) == 2 for name in alike) and (len(acts.shape) == 2 or acts.dtype.kind != "f")
+    if not (has_matrix or (is_ragged and alike) or any(map(names.role, alike))):
         return columns
-    lengths = [np.shape(row)[0] if np.ndim(row) else 1 for row in map(array, columns[action].read())]
+    lengths = [len(row) if row.ndim else 1 for row in map(array, columns[action].read())]
     steps = stack(first, lengths, lambda name: map(array, columns[name].read()))
-    if any(names.role(name) == "episode_ids" for name in alike):  # batches, which episodes may span
+    if "episode_ids" in map(names.role, alike) and "episode_starts" not in columns:  # batches, which episodes may span
         del steps["episode_starts"]
     return steps | {name: each for name, each in columns.items() if each is IMAGE}
 

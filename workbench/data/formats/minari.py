@@ -39,7 +39,7 @@ def read(folder: Path, files: ExitStack) -> Table:
         def episodes(name: str) -> list[object]:  # each has a row for its final observation, padded in other columns
             return [part[name].read()[: None if name.startswith("observations") else -1] for part in parts]
 
-        table = Table(stack(parts[0], [part["rewards"].shape[0] - 1 for part in parts], episodes))
+        table = Table(stack(parts[0], [len(part["rewards"]) - 1 for part in parts], episodes))
     table.env = json.loads(metadata.get("env_spec") or "{}").get("id")
     space = json.loads(metadata.get("action_space") or "{}")
     if space.get("type") == "Discrete":

@@ -92,6 +92,9 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     fields = _fields(value)
     if fields is None and _holds_records(value):
         records = [item if type(item) is dict else dict(_leaves(item, "")) for item in value]
+        if isinstance(value[0], list) or hasattr(value[0], "iloc"):  # tables of steps, so an episode each
+            for record, item in zip(records, value, strict=True):
+                record["episode_starts"] = np.arange(len(item)) == 0
         keys = dict.fromkeys(chain.from_iterable(records))
         fields = ((key, [record.get(key) for record in records]) for key in keys)
     if fields is None:

@@ -24,11 +24,12 @@ def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {
         name: array for name in (*STEP_FIELDS, "successors") if (array := getattr(data, name)) is not None
     }
+    arrays[HEADER] = np.array(json.dumps(header))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
-            np.savez(file, **arrays | {HEADER: np.array(json.dumps(header))})
+            np.savez(file, **arrays)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -96,10 +96,10 @@ def _width(rows: Rows) -> int:
 def _plausibility(rows: Rows, delimiter: str) -> tuple[bool, float]:
     """The delimiter is the one that splits rows into the largest share of values. Space is the last resort."""
     cells = [cell for row in rows for cell in row if cell]
-    if _width(rows) < 2:
+    is_mixed = delimiter == "," and any(re.fullmatch(r"\d+ +[-\d ]+", cell) for cell in cells)  # "0,5 1,5"
+    if _width(rows) < 2 or is_mixed:
         return False, -1.0
-    is_mixed = any(re.fullmatch(r"[-\d]+ +[-\d]+", cell) for cell in cells)  # "0,5 1,5" split at its commas
-    return delimiter != " " and not is_mixed, sum(map(is_value, cells)) / len(cells)
+    return delimiter != " ", sum(map(is_value, cells)) / len(cells)
 
 
 def _header(rows: Rows, width: int) -> tuple[list[str], int]:
@@ -107,13 +107,15 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
     values = [sum(map(is_value, row)) for row in rows]
     usual = sorted(count for count in values if count)[sum(map(bool, values)) // 2] if any(values) else 1
     start = next((i for i, row in enumerate(rows) if 2 * values[i] >= usual and 2 * _filled(row) > width), len(rows))
-    above = [index for index, row in enumerate(rows[:start]) if 2 * sum(map(bool, row)) >= max(width, 3)]
+    above = [
+        index for index, row in enumerate(rows[:start]) if _filled(row) >= width and 2 * sum(map(bool, row)) >= width
+    ]
     # pandas names columns 0, 1, 2, so a header can look like data. And a row of units may lie below the header.
     first = [cell for row in rows[start : start + 1] for cell in row if cell]
     is_counting = first == [str(number) for number in range(max(3, len(first)))]
     named = [index for index, row in enumerate(rows[: start + 1]) if names.matching(row, names.ACTIONS[:3])]
-    named = [index for index in named if width - 1 <= _filled(rows[index]) <= width + 1]
-    if not (candidates := [start] if is_counting else named or above):
+    fitting = [index for index in named if width - 1 <= _filled(rows[index]) <= width + 1]
+    if not (candidates := [start] if is_counting else fitting or above or named):
         return [], start
     row = rows[candidates[-1]]
     header = [cell.lstrip("# ") for cell in row[row[0] == "#" and _filled(row) > width : _filled(row)]]  # np.savetxt

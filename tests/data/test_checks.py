@@ -1,0 +1,66 @@
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.data.loading import read_dataset
+
+RNG = np.random.default_rng(0)
+X, Y, NOISE = RNG.normal(size=(3, 600))
+CLASSES, EPISODES = RNG.integers(3, size=600), np.arange(600) // 50
+CLEAN = {"x": X, "y": Y, "action": CLASSES, "reward": np.ones(600), "episode": EPISODES}
+
+
+@pytest.mark.parametrize("actions", [CLASSES, (X > 0).astype(int), X + Y])
+def test_clean_data_has_no_findings(actions):
+    assert read_dataset(CLEAN | {"action": actions}).check() == []
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "words"),
+    [
+        ({"z": np.ones(600)}, "constant_columns", ": z."),
+        ({"z": X}, "duplicate_columns", "z = x"),
+        ({"z": np.array([5, -1, 2])[CLASSES] + NOISE / 100}, "action_leak", "in z."),
+        ({"action": NOISE, "z": 1 - 3 * NOISE}, "action_leak", "in z."),
+        ({"action": np.append(CLASSES[1:], 3)}, "rare_actions", "3 (0.17%)"),
+        ({"action": np.array(["up", "Up", "down"])[CLASSES]}, "similar_labels", "'Up', 'up'"),
+        ({"z": NOISE, "action": 3.0 * (X + Y > 0), "env": "Pendulum-v1"}, "actions_out_of_bounds", "Pendulum-v1"),
+        ({"action": np.arange(600) // 25 % 2}, "repeated_actions", "98%"),
+        ({"action": np.sin(np.arange(600) / 20)}, "repeated_actions", "nearly"),
+        ({"episode": EPISODES // 4}, "few_episodes", "only 3"),
+        (
+            {name: np.append(CLEAN[name][:550], CLEAN[name][50:100]) for name in ("x", "y", "action")},
+            "duplicate_episodes",
+            "11 = 1",
+        ),
+        ({"reward": EPISODES % 2}, "varied_returns", "top_fraction"),
+    ],
+)
+def test_each_fault_is_found_alone(change, kind, words):
+    (finding,) = read_dataset(CLEAN | change).check()
+    assert json.loads(json.dumps(asdict(finding)))["kind"] == kind
+    assert words in str(finding)
+
+
+def test_a_column_that_varies_outside_the_sample_is_not_constant():
+    rng, blip = np.random.default_rng(1), np.arange(400_000) == 7
+    data = wb.Episodes.from_arrays(blip, rng.integers(2, size=len(blip)))
+    assert [finding.kind for finding in data.check()] == ["no_episodes"]
+
+
+def test_loading_shows_the_summary_and_only_the_serious_findings(capsys):
+    read_dataset(CLEAN)
+    assert capsys.readouterr().out == ""
+    wb.load_dataset(CLEAN | {"key": CLASSES, "z": np.ones(600)})
+    shown = capsys.readouterr().out
+    assert "12, of 50 steps" in shown
+    assert "Warning: The observation gives the action away in key" in shown
+    assert "Constant" not in shown
+
+
+@pytest.mark.parametrize("name", ["cartpole", "pendulum"])
+def test_the_built_ins_have_no_serious_findings(name):
+    assert not any(finding.serious for finding in read_dataset(name).check())
