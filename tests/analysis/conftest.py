@@ -27,7 +27,10 @@ def make_record(folder, settings, status="done", score=None, info=None, drop=(),
     }
     data = {"fingerprint": "d" * 16, "steps": 900, "discrete": True, "env": "CartPole-v1", "mean_return": 500.0}
     facts = {"data": data, "baselines": {"constant": 0.5, "previous": 0.4}, "policy_bytes": 0, "status": status}
-    facts |= {"error": None if status in ("done", "running") else "The loss is <nan>.", "versions": {"workbench": "1"}}
+    facts |= {
+        "error": None if status in ("done", "running") else "The loss is <nan>.",
+        "versions": {"bc-workbench": "1"},
+    }
     for target, changes in ((config, settings), (facts, info or {})):
         for key, value in changes.items():
             group, _, name = key.partition(".")

@@ -15,40 +15,48 @@ def display(monkeypatch):
     return IPython.display.display
 
 
-def test_outside_a_kernel_nothing_is_loaded():
-    load = Mock()
-    live = LiveCurves(clock=iter(range(0, 1000, 100)).__next__)
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr("workbench.analysis.live.time", clock)
+    return clock
+
+
+def test_outside_a_kernel_nothing_is_loaded(clock):
+    live, load = LiveCurves(), Mock()
+    clock.now += 100
     live.update(load)
     live.close()
     load.assert_not_called()
 
 
-def test_frames_share_one_output_and_take_a_twentieth_of_the_time(display, grid):
-    time = SimpleNamespace(now=0.0, drawing=0.0)
+def test_frames_share_one_output_and_take_a_twentieth_of_the_time(display, clock, grid):
+    frames = []
 
     def load():
-        time.now, time.drawing = time.now + 0.25, time.drawing + 0.25
+        clock.now += 0.25
+        frames.append(0.25)
         return grid
 
-    live = LiveCurves(clock=lambda: time.now)
-    while time.now < 60:
-        time.now += 0.2
+    live = LiveCurves()
+    while clock.now < 60:
+        clock.now += 0.2
         live.update(load)
-    assert 0.04 < time.drawing / time.now <= 0.05
-    assert display.call_count == 1
-    assert display.return_value.update.call_count == time.drawing / 0.25 - 1
+    assert 0.04 < sum(frames) / clock.now <= 0.05
+    assert (display.call_count, display.return_value.update.call_count) == (1, len(frames) - 1)
     live.close()
     display.return_value.update.assert_called_with({"text/plain": ""}, raw=True)
 
 
-def test_nothing_is_shown_until_there_is_an_epoch(display, records):
-    live = LiveCurves(clock=iter([0, 100, 100, 200, 200]).__next__)
-    live.update(lambda: Results([]))
-    live.update(lambda: Results(records(status="running", epochs=1)))
-    display.assert_not_called()
+@pytest.mark.parametrize("seeds", [[], [0]])
+def test_nothing_is_shown_until_there_is_a_curve(display, clock, records, seeds):
+    live, load = LiveCurves(), Mock(side_effect=lambda: Results(records({"seed": seeds}, status="running", epochs=2)))
+    clock.now += 100
+    live.update(load)
+    assert (load.call_count, display.call_count) == (1, 0)
 
 
 def test_a_frame_has_a_line_a_setting_and_metric(records):
-    page = frame(Results(records({"note": ["<b>", "x"]}, status="running")).curves())
+    page = frame(Results(records({"note": ["<b>", "x"]}, status="running")))
     assert (page.count("<svg"), page.count("<title>note=&lt;b&gt;</title>")) == (3, 3)
     assert "<b>" not in page

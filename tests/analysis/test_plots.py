@@ -58,6 +58,14 @@ def test_other_envs_get_their_own_axes(records):
     assert len(results.plot_comparison()) == 2
 
 
+def test_objectives_share_an_axis_only_for_what_they_measure_alike(records):
+    results = Results(records() + records({"algo": ["iql"], "batch_size": [512]}))
+    loss, error = results.plot(["loss", "val_error"])
+    assert loss[0].get_ylim() != loss[1].get_ylim()
+    assert error[0].get_ylim() == error[1].get_ylim()
+    assert results.plot("val_error").shape == (1, 1)
+
+
 def test_a_large_sweep_keeps_every_line_and_a_short_legend(records):
     results = Results(records({"optimizer.lr": np.geomspace(1e-5, 1, 30).tolist(), "batch_size": [8, 16]}))
     axes = results.plot("loss")

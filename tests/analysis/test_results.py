@@ -80,7 +80,7 @@ def test_an_algorithms_defaults_stay_out_of_labels(records):
     [
         ({}, {"data.fingerprint": "e" * 16}, "data_fingerprint=eeeeeeee"),
         ({}, {"code": "c" * 16}, "code=cccccccc"),
-        ({}, {"versions.workbench": "2"}, "version=2"),
+        ({}, {"versions.bc-workbench": "2"}, "version=2"),
         ({"dataset.observations": [["x"]]}, {"data.fingerprint": "e" * 16}, "dataset.observations=[x]"),
         ({"optimizer.lr": [0.00100001]}, {}, "optimizer.lr=0.00100001"),
     ],

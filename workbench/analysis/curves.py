@@ -14,14 +14,8 @@ from workbench.analysis.style import INK, mark, panels, plain
 from workbench.analysis.wording import PALETTE, caption
 
 DASHES = ("-", "--", ":", "-.")
-UNITS = (
-    "env",
-    "discrete",
-    "algo",
-    "algo.loss",
-    "model.head",
-    "objective_code",
-)  # differing in these, they share no axis
+TASK, OBJECTIVE = ["env", "discrete"], ["algo", "algo.loss", "model.head", "objective_code"]
+COMMON = ("accuracy", "val_accuracy", "val_error", "return_mean", "return_std", "seconds")  # to all objectives
 MOST_FACETS, MOST_BANDS, MOST_NAMES = 5, 10, 10
 
 
@@ -29,8 +23,9 @@ def draw_curves(
     table: pd.DataFrame, runs: pd.DataFrame, keys: Sequence[str], x: str, color: Keys, facet: Keys, ax: Any
 ) -> np.ndarray:
     """Draw `Results.curves`: a row of panels a metric and a column a facet, or with no facets a single row."""
-    units = spell(runs, keys, UNITS)
-    color, facet, rest = _roles(runs, keys, units, color, facet)
+    # Curves in different units share no axis: those of another task, or of another objective's loss.
+    units = {m: spell(runs, keys, TASK if m in COMMON else TASK + OBJECTIVE) for m in table["metric"].cat.categories}
+    color, facet, rest = _roles(runs, keys, max(units.values(), key=len), color, facet)
     hue, column, dash = (categories(runs, role) for role in (color, facet, rest))
     colors = _colors(list(hue.cat.categories), ordered=len(color) == 1 and runs[color[0]].dtype.kind in "if")
     dashes = dict(zip(dash.cat.categories, DASHES, strict=False)) if 1 < dash.nunique() <= len(DASHES) else {}
@@ -39,7 +34,9 @@ def draw_curves(
     legend = [Line2D([], [], label=plain(f" {name}"), color=colors[name], lw=2) for name in names]
     legend += [Line2D([], [], label=plain(f" {dash.name}={name}"), color=INK, ls=ls) for name, ls in dashes.items()]
 
-    metrics, facets = list(table["metric"].cat.categories), list(column.cat.categories)
+    if not (banded := runs["setting"].groupby(column, observed=True).nunique().max() <= MOST_BANDS):
+        table = table.assign(min=table["mean"], max=table["mean"])
+    metrics, facets = list(units), list(column.cat.categories)
     shape = (len(metrics), len(facets)) if facet else (1, len(metrics))
     axes = _grid(*shape, max([len(str(hue.name)), *(len(str(entry.get_label())) + 6 for entry in legend)]), ax)
     for metric, row in zip(metrics, axes.reshape(len(metrics), -1), strict=True):
@@ -50,8 +47,8 @@ def draw_curves(
                 panel.text(0.5, 0.5, f"no {plain(metric)}", ha="center", color=INK, transform=panel.transAxes)
                 panel.set(xticks=[], yticks=[])
                 continue
-            _draw_lines(panel, own, x, looks)
-            _scale(panel, own if units else points, metric, x)
+            _draw_lines(panel, own, x, looks, banded)
+            _scale(panel, own if units[metric] else points, metric, x)
             mark(panel, references(runs[column == name], metric))
         row[0].set_ylabel(plain(metric))
     for name, top, bottom in zip(facets * shape[1], axes[0], axes[-1], strict=False):
@@ -60,7 +57,7 @@ def draw_curves(
     if legend:
         axes[0, -1].legend(handles=legend, title=plain(hue.name), alignment="left", fontsize=9, frameon=False)
         axes[0, -1].get_legend().set(loc="upper left", bbox_to_anchor=(1.02, 1.04))
-    text = plain(caption(table, runs, any(panel.collections for panel in axes.flat), [] if dashes else rest))
+    text = plain(caption(table, runs, banded, [] if dashes else rest))
     axes[-1, 0].annotate(text, (0, 0), (-30, -48), "axes fraction", "offset points", size=8, color=INK, wrap=True)
     return axes
 
@@ -92,14 +89,12 @@ def _grid(rows: int, columns: int, legend_letters: int, ax: Any) -> np.ndarray:
     return panels(rows, columns, (width, height), ax, wspace=0.22 if rows > 1 else 0.33, hspace=0.25, **margins)
 
 
-def _draw_lines(ax: Any, points: pd.DataFrame, x: str, looks: dict[str, tuple[Any, str]]) -> None:
-    lines = points.groupby("setting", sort=False).indices
+def _draw_lines(ax: Any, points: pd.DataFrame, x: str, looks: dict[str, tuple[Any, str]], banded: bool) -> None:
     xs, mean, low, high = points[[x, "mean", "min", "max"]].to_numpy().T
-    few = len(lines) <= MOST_BANDS
-    for setting, rows in lines.items():
+    for setting, rows in points.groupby("setting", sort=False).indices.items():
         (color, dash), marker = looks[setting], "o" if len(rows) == 1 else ""
-        ax.plot(xs[rows], mean[rows], color=color, ls=dash, lw=1.7 if few else 1, marker=marker, label=plain(setting))
-        if few:
+        ax.plot(xs[rows], mean[rows], color=color, ls=dash, lw=1 + 0.7 * banded, marker=marker, label=plain(setting))
+        if banded:
             ax.fill_between(xs[rows], low[rows], high[rows], color=color, alpha=0.17, lw=4 if marker else 0)
 
 

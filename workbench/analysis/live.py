@@ -1,9 +1,6 @@
-"""Curves that grow in a notebook while a sweep trains.
+"""Curves that grow in a notebook while a sweep trains. They are plain SVG: Matplotlib would eat the time budget."""
 
-A frame is a few lines of SVG, which take milliseconds where a Matplotlib figure takes most of a second. Within a
-budget of 5% of the sweep's time, that is a frame every second or two in place of three a minute.
-"""
-
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -11,42 +8,41 @@ from html import escape
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from workbench.analysis.results import Results
 from workbench.analysis.settings import number
 from workbench.analysis.wording import LITERAL, PALETTE
 
 BUDGET = 0.05  # of the time elapsed
-WIDTH, HEIGHT, MARGIN = 230, 150, 62  # of a panel, in pixels
+WIDTH, HEIGHT, LEFT, TOP = 230, 150, 62, 24  # of a panel, in pixels
 
 
 class LiveCurves:
     """Shows a sweep's curves below the cell that runs it. Outside a Jupyter kernel it does nothing."""
 
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+    def __init__(self) -> None:
         ipython = sys.modules.get("IPython")
         self._active = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
         self._handle: Any = None
-        self._clock, self._start = clock, clock()
-        self._spent, self._last = 0.0, 0.05  # seconds on all frames, and on the last; a guess until there is one
+        self._start = time.perf_counter()
+        self._spent, self._last = 0.0, 0.08  # seconds on all frames, and on the last; a guess until there is one
 
     def update(self, load: Callable[[], Results]) -> None:
         """Load and draw, if the budget has room for a frame half as dear again as the last."""
-        start = self._clock()
+        start = time.perf_counter()
         if not self._active or self._spent + 1.5 * self._last > BUDGET * (start - self._start):
             return
         from IPython.display import HTML, display
 
         try:
-            curves = load().curves()
+            page = frame(load())
         except ValueError:  # no run has been written yet
-            curves = pd.DataFrame()
-        if len(curves) and self._handle:
-            self._handle.update(HTML(frame(curves)))
-        elif len(curves):
-            self._handle = display(HTML(frame(curves)), display_id=True)
-        self._last = self._clock() - start
+            page = ""
+        if page and self._handle:
+            self._handle.update(HTML(page))
+        elif page:
+            self._handle = display(HTML(page), display_id=True)
+        self._last = time.perf_counter() - start
         self._spent += self._last
 
     def close(self) -> None:
@@ -56,29 +52,39 @@ class LiveCurves:
         self._active, self._handle = False, None
 
 
-def frame(curves: pd.DataFrame) -> str:
-    """`Results.curves` as a panel a metric, a line a setting."""
-    colors = {setting: PALETTE[i % len(PALETTE)] for i, setting in enumerate(curves["setting"].unique())}
-    epochs, panels = curves["epoch"].max(), []
-    for metric, points in curves.groupby("metric", observed=True):
-        mean = points["mean"].to_numpy()
-        y = np.log(mean) if "loss" in metric and mean.min() > 0 else mean
-        y = 24 + HEIGHT * (y.max() - y) / (np.ptp(y) or 1)
-        x = MARGIN + WIDTH * (points["epoch"].to_numpy() - 1) / max(epochs - 1, 1)
-        lines = "".join(
-            f'<path d="M{" ".join(f"{x[i]:.1f},{y[i]:.1f}" for i in rows)}h0" stroke="{colors[setting]}">'
-            f"<title>{escape(setting)}</title></path>"
-            for setting, rows in points.groupby("setting", sort=False).indices.items()
-        )
-        panels.append(
-            f'<svg width="{MARGIN + WIDTH + 4}" height="{HEIGHT + 44}" font-size="11" fill="currentColor">'
-            f'<text x="{MARGIN}" y="12" font-weight="bold">{escape(metric)}</text><g text-anchor="end">'
-            f'<text x="{MARGIN - 6}" y="28">{number(mean.max())}</text>'
-            f'<text x="{MARGIN - 6}" y="{HEIGHT + 24}">{number(mean.min())}</text>'
-            f'<text x="{MARGIN + WIDTH}" y="{HEIGHT + 40}">epoch {epochs}</text></g>'
-            f'<g fill="none" stroke-width="2" stroke-linecap="round">'
-            f'<path d="M{MARGIN},24v{HEIGHT}h{WIDTH}" stroke="#8884"/>{lines}</g></svg>'
-        )
-    names = [f'<span style="color: {color}">■</span> {escape(setting)}' for setting, color in colors.items()]
+def frame(results: Results) -> str:
+    """A panel a metric and a line a setting, or nothing while there is no curve yet."""
+    runs = [run for run in results if run.info["status"] in ("running", "done")]
+    colors = {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(results.runs["setting"].unique())}
+    panels = ""
+    for metric in ("loss", "accuracy", "val_error", "return_mean"):
+        seeds: dict[str, dict[float, list[float]]] = {}
+        for run in runs:
+            for row in run.epochs:
+                if math.isfinite(row.get(metric, math.nan)):
+                    seeds.setdefault(run.setting, {}).setdefault(row["epoch"], []).append(row[metric])
+        lines = {name: np.array([(x, sum(y) / len(y)) for x, y in line.items()]) for name, line in seeds.items()}
+        if any(len(line) > 1 for line in lines.values()):
+            panels += _panel(metric, lines, colors)
+    names = [f'<span style="color: {color}">■</span> {escape(name)}' for name, color in colors.items()]
     legend = " &emsp; ".join(names) if len(names) <= len(PALETTE) else "Point at a line to see its setting."
-    return LITERAL.format(f"{''.join(panels)}<br><small>{legend}</small>")
+    return panels and LITERAL.format(f"{panels}<br><small>{legend}</small>")
+
+
+def _panel(metric: str, lines: dict[str, np.ndarray], colors: dict[str, str]) -> str:
+    points = np.concatenate(list(lines.values()))
+    (first, low), (last, high) = points.min(axis=0), points.max(axis=0)
+    scale = np.log if metric in ("loss", "val_error") and low > 0 else np.asarray
+    paths = ""
+    for name, line in lines.items():
+        xs = np.interp(line[:, 0], [first, last], [LEFT, LEFT + WIDTH])
+        ys = np.interp(scale(line[:, 1]), scale([low, high]), [TOP + HEIGHT, TOP])
+        route = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+        paths += f'<path d="M{route}h0" stroke="{colors[name]}"><title>{escape(name)}</title></path>'
+    return f"""<svg width="{LEFT + WIDTH + 4}" height="{TOP + HEIGHT + 20}" font-size="11" fill="currentColor">
+        <text x="{LEFT}" y="12" font-weight="bold">{metric}</text><g text-anchor="end">
+        <text x="{LEFT - 6}" y="{TOP + 4}">{number(high)}</text>
+        <text x="{LEFT - 6}" y="{TOP + HEIGHT}">{number(low)}</text>
+        <text x="{LEFT + WIDTH}" y="{TOP + HEIGHT + 16}">epoch {last:.0f}</text></g>
+        <g fill="none" stroke-width="2" stroke-linecap="round">
+        <path d="M{LEFT},{TOP}v{HEIGHT}h{WIDTH}" stroke="#8884"/>{paths}</g></svg>"""

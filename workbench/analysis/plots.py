@@ -36,7 +36,7 @@ def draw_comparison(
             text = f"{verdict}, {failed} failed" if failed else verdict
             panel.text(1.02, y, text, color=colors[y], size=9, va="center", transform=panel.get_yaxis_transform())
         panel.set_yticks(shown.index, labels(shown, keys, named=False).map(plain))
-        panel.set(ylim=(len(shown) + 0.2, -0.6), ylabel=plain(", ".join(keys)))
+        panel.set(ylim=(len(shown) + 0.3, -0.6), ylabel=plain(", ".join(keys)))
         panel.set_xlabel(plain(f"{metric} ({better(metric)}): mean, 95% interval and seeds"))
         title = [str(scale)] * bool(apart) + [f"the top {top} of {len(rows)} settings"] * (len(rows) > top)
         panel.set_title(plain(": ".join(title)), fontsize=10)
@@ -51,15 +51,15 @@ def draw_heatmap(table: pd.DataFrame, metric: str, keys: Sequence[str], x: str |
         raise ValueError(f"A heatmap needs two swept keys, of which x is one. These runs have: {list(keys)}.")
     x = x or max(keys, key=lambda key: table[key].nunique(dropna=False))
     index = [categories(table, [key for key in keys if key != x]), categories(table, [x])]
-    grid = table[["mean", "failed", "verdict"]].set_index(index).unstack()
+    grid = table[["mean", "failed"]].set_index(index).unstack()
     means = grid["mean"].astype(float)
     texts = means.map(number) + grid["failed"].map(lambda failed: "†" if failed > 0 else "")
     # Colours go by rank, so that one terrible setting doesn't make all the others look alike.
     rank = pd.Series(direction(metric) * means.to_numpy().ravel()).rank(method="dense", pct=True)
     shades = pd.DataFrame(rank.to_numpy().reshape(means.shape), means.index, means.columns)
-    panel = _draw_cells(shades, texts, grid["verdict"].isin(["best", "tied"]), ax)
+    panel = _draw_cells(shades, texts, ax)
     failures = ", † has failed runs" if table["failed"].any() else ""
-    panel.set_title(plain(f"mean {metric}\ndarker is better, bold is best or tied{failures}"), fontsize=10)
+    panel.set_title(plain(f"mean {metric}: darker is better{failures}"), fontsize=10)
     return panel
 
 
@@ -67,7 +67,7 @@ def draw_confusion(predictions: pd.DataFrame, ax: Any) -> Axes:
     """How often each true action was taken for each other. A row's shades sum to one."""
     counts = predictions.groupby(["true", "predicted"], observed=False).size().unstack()
     shares = counts.div(counts.sum(axis=1), axis=0)
-    panel = _draw_cells(shares, counts.map("{:,}".format), pd.DataFrame(np.eye(len(counts), dtype=bool)), ax)
+    panel = _draw_cells(shares, counts.map("{:,}".format), ax)
     panel.set_title(f"{np.trace(counts) / len(predictions):.1%} of {len(predictions):,} actions match", fontsize=10)
     return panel
 
@@ -91,14 +91,13 @@ def draw_actions(predictions: pd.DataFrame, ax: Any) -> np.ndarray:
     return axes[: dimensions.ngroups]
 
 
-def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, bold: pd.DataFrame, ax: Any) -> Axes:
+def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, ax: Any) -> Axes:
     """A table of `texts` on `shades` from 0 to 1. One too large to read is drawn without them."""
     rows, columns = shades.shape
     panel = panels(1, 1, (min(0.8 * columns + 3.2, 14), min(0.34 * rows + 2, 12)), ax)[0, 0]
     panel.imshow(shades, cmap="Blues", vmin=0, vmax=1.15, aspect="auto", interpolation="nearest")
     for (y, x), shade in np.ndenumerate(shades) if shades.size <= MOST_CELLS else ():
-        look = {"color": "white" if shade > 0.65 else "black", "weight": "bold" if bold.iat[y, x] else "normal"}
-        panel.text(x, y, texts.iat[y, x], ha="center", va="center", fontsize=9, **look)
+        panel.text(x, y, texts.iat[y, x], color="white" if shade > 0.65 else "black", ha="center", va="center", size=9)
     for axis, names, most in ((panel.xaxis, shades.columns, 14), (panel.yaxis, shades.index, 50)):
         ticks = range(0, len(names), -(-len(names) // most))
         axis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])

@@ -43,12 +43,12 @@ class Results:
         measured = dict.fromkeys(key for record in records for row in record.epochs for key in row)
         self._columns = list(dict.fromkeys([*COLUMNS, *measured]))
         self.metrics = [key for key in self._columns if key in measured and key not in ("epoch", "step")]
-        configs = pd.DataFrame([settings.config_columns(record) for record in records])
+        configs = [settings.config_columns(record) for record in records]
         last = pd.DataFrame([r.epochs[-1] if r.epochs else {} for r in records], columns=self._columns, dtype=float)
         ids = pd.DataFrame({"run_id": [r.path.name for r in records], "status": [r.info["status"] for r in records]})
-        runs = pd.concat([ids, last, configs, pd.DataFrame(map(settings.info_columns, records))], axis=1)
+        runs = pd.concat([ids, last, pd.DataFrame(configs), pd.DataFrame(map(settings.info_columns, records))], axis=1)
         self.runs = runs.loc[:, ~runs.columns.duplicated()]
-        self.varied = settings.setting_keys(self.runs, list(configs))
+        self.varied = settings.setting_keys(self.runs, configs)
         self.runs.insert(2, "setting", labels(self.runs, self.varied))
 
     @cached_property

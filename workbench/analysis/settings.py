@@ -55,7 +55,7 @@ def info_columns(record: Record) -> dict[str, Any]:
         "data_return": data.get("mean_return"),
         **{f"baseline_{name}": (info.get("baselines") or {}).get(name) for name in ("constant", "previous")},
         **dict(zip(FINGERPRINTS, (data["fingerprint"], info.get("code"), info.get("objective_code")), strict=True)),
-        "version": (info.get("versions") or {}).get("workbench"),
+        "version": (info.get("versions") or {}).get("bc-workbench"),
         "error": info.get("error"),
     }
 
@@ -74,10 +74,11 @@ def follows(frame: pd.DataFrame, keys: Sequence[str], parents: Sequence[str]) ->
     return np.array_equal(group_ids(frame, [*parents, *keys]), group_ids(frame, parents))
 
 
-def setting_keys(runs: pd.DataFrame, config_keys: Sequence[str]) -> list[str]:
+def setting_keys(runs: pd.DataFrame, configs: Sequence[dict[str, Any]]) -> list[str]:
     """The keys that tell settings apart, less those that come with a choice, as `momentum` comes with `sgd`."""
+    differing = [key for key in runs if len({config.get(key) for config in configs}) > 1]
     keys: list[str] = []
-    for key in [*config_keys, "data_fingerprint", "code", "env"]:
+    for key in [*differing, "data_fingerprint", "code", "env"]:
         group = key.partition(".")[0]
         if group == "seed" or group in HOUSEKEEPING:
             continue
