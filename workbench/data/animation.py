@@ -3,15 +3,17 @@
 import base64
 import html
 import io
+import math
 import os
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from workbench.data.envs import make_env, play
 
-MAX_FRAMES = 200
+MAX_FRAMES, MAX_FPS = 200, 15
 MAX_SIDE = 400  # pixels
 
 
@@ -36,9 +38,11 @@ def animate(env_id: str, policy: Any, seed: int = 0) -> Animation:
     from gymnasium.error import DependencyNotInstalled
     from PIL import Image
 
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # pygame would complain on a machine with no sound card
-    frames, stride, total = [], 1, 0.0
-    with closing(make_env(env_id, render_mode="rgb_array")) as env:
+    frames, total = [], 0.0
+    headless = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}  # or pygame looks for a screen and a speaker
+    with patch.dict(os.environ, headless), closing(make_env(env_id, render_mode="rgb_array")) as env:
+        fps = env.metadata.get("render_fps", 30)
+        stride = math.ceil(fps / MAX_FPS)
         for step, (_, _, reward, *_) in enumerate(play(env, policy, seed)):
             total += reward
             if step % stride:
@@ -51,10 +55,9 @@ def animate(env_id: str, policy: Any, seed: int = 0) -> Animation:
                 raise ValueError(
                     f"Can't draw {env_id}: {error}. With no display, MuJoCo needs MUJOCO_GL=egl."
                 ) from error
-            frames[-1].thumbnail((MAX_SIDE, MAX_SIDE))
+            frames[-1].thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
             if len(frames) > MAX_FRAMES:
                 frames, stride = frames[::2], stride * 2
-        duration = max(20, 1000 * stride / env.metadata.get("render_fps", 30))  # browsers slow down faster GIFs
     first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
+    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=1000 * stride / fps, loop=0)
     return Animation(env_id, total, step + 1, gif.getvalue())

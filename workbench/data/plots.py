@@ -33,8 +33,8 @@ def plot(data: Episodes) -> Any:
             ax.set_xticks(range(len(labels)), labels, parse_math=False, rotation=90 * (len("".join(labels)) > 20))
         else:
             ax.hist(values.astype(np.float64), bins=31, weights=weights, color=colour)
-            ax.xaxis.set_major_locator(MaxNLocator(4))
-        ax.yaxis.set_major_locator(MaxNLocator(4, integer=colour == "C2"))
+            ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=colour == "C2"))
         ax.set_title(title, fontsize="medium", parse_math=False)
         ax.spines[["top", "right"]].set_visible(False)
     is_cut = data.obs_dim > MAX_OBSERVATIONS or data.action_dim > MAX_ACTIONS

@@ -18,6 +18,8 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     info = path / "meta" / "info.json"  # LeRobot
     paths = data_files(path / "data" if info.is_file() else path) if path.is_dir() else [path]
     shards = [shard for shard in paths if shard is path or shard.suffix.lower() in READERS["arrow"]]
+    if not shards:
+        raise ValueError("There are no Parquet files under data/. Finish the download or the recording.")
     table, parts = Table({}), []
     for shard in shards:
         if (start := signature(shard)).startswith(b"PAR1"):
