@@ -2,7 +2,7 @@
 
     python tests/benchmarks/loading.py [--rounds 3] [--cases hdf5:1000000 csv:10000000]
 
-Each measurement is a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
+Each reader gets a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
 of memory and 1 GB of disk at ten million steps.
 """
 
@@ -86,40 +86,43 @@ def memory(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(reader, kind, path):
-    """Runs in its own process, and prints seconds, peak bytes, and the seconds that the checks take."""
+def measure(reader, kind, path, rounds):
+    """Runs in its own process. Prints the best seconds, the first read's peak bytes, and the checks' seconds."""
     import psutil  # noqa: F401
     import pyarrow.dataset  # noqa: F401
 
     from workbench.data.formats import arrow, hdf5, npz, text  # noqa: F401
     from workbench.data.loading import read_dataset
 
-    before, start = memory("VmRSS"), time.perf_counter()
-    data = read_dataset(path) if reader == "workbench" else read_bare(kind, Path(path))
-    loaded, peak = time.perf_counter(), memory("VmHWM") - before
+    before, seconds, peaks = memory("VmRSS"), [], []
+    for _ in range(rounds):
+        data, start = None, time.perf_counter()
+        data = read_dataset(path) if reader == "workbench" else read_bare(kind, Path(path))
+        seconds.append(time.perf_counter() - start)
+        peaks.append(memory("VmHWM") - before)
+    start = time.perf_counter()
     if reader == "workbench":
         data.check()
-    print(json.dumps([loaded - start, peak, time.perf_counter() - loaded]))
+    print(json.dumps([min(seconds), peaks[0], time.perf_counter() - start]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cases", nargs="+", default=CASES)
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        return measure(*args.measure)
+        return measure(*args.measure, args.rounds)
     print("| format | steps | bare (s) | workbench (s) | ratio | bare peak | workbench peak | checks (s) |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for kind, steps in (case.split(":") for case in args.cases):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"data.{re.split('[+-]', kind)[0]}")
-            size, runs = write(kind, int(steps), path), {"bare": [], "workbench": []}
-            for reader in list(runs) * args.rounds:
-                command = [sys.executable, __file__, "--measure", reader, kind, str(path)]
-                runs[reader].append(json.loads(subprocess.check_output(command)))
-        (bare, bare_peak, _), (ours, peak, checks) = (np.min(each, axis=0) for each in runs.values())
+            size = write(kind, int(steps), path)
+            command = [sys.executable, __file__, f"--rounds={args.rounds}", "--measure"]
+            runs = [subprocess.check_output([*command, reader, kind, path]) for reader in ("bare", "workbench")]
+        (bare, bare_peak, _), (ours, peak, checks) = map(json.loads, runs)
         times = f"{bare:.3f} | {ours:.3f} | {ours / bare:.2f}"
         print(
             f"| {kind} | {int(steps):,} | {times} | {bare_peak / size:.1f}× | {peak / size:.1f}× | {checks:.3f} |",

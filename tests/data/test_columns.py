@@ -26,6 +26,9 @@ def read(**columns):
         {"Unnamed: 0": range(6), "Time (s)": JUNK, "x": X, "r": Y, "action": ACTION, "frameIndex": range(6)},
         {"x": X, "y": Y, "action": ACTION, "nextX": JUNK, "y_next": JUNK, "total reward": JUNK, "return": JUNK},
         {"id": range(6), "x": X, "y": Y, "action": ACTION, "who": ["me"] * 6, "day": ["2024-01-02"] * 6},
+        {"x": X, "time_to_goal": Y, "action": ACTION, "ns0": JUNK, "q_value": JUNK, "prev_action": JUNK},
+        {"obs/pos": X, "obs/actions": Y, "actions": ACTION},
+        {"obs": {"j0": X, "j1": Y}, "action": ACTION, "frame": np.zeros((6, 4, 4, 3)), "time": ["12:00:01"] * 6},
         {"state": [str(row) for row in XY], "action": ACTION},
     ],
 )
@@ -37,6 +40,11 @@ def test_the_observation_is_found_and_nothing_leaks_into_it(columns):
 def test_next_columns_are_matched_to_their_twins():
     data = read_dataset({"x": X, "y": Y, "action": ACTION, "next_y": X, "next_x": Y})
     assert data.next_observations.tolist() == XY[:, ::-1].tolist()
+
+
+def test_the_action_is_all_of_its_parts_and_no_more():
+    data = read_dataset({"obs": X, "action_0": X, "action_gripper": Y, "action_logp": JUNK})
+    assert data.actions.tolist() == XY.tolist()
 
 
 def test_what_is_left_out_or_guessed_is_said():

@@ -38,6 +38,9 @@ SAVED = {
     "padded title": "My demos,,,,\nseed,42,,,\n,,,,\n" + CLEAN,
     "title with a stray quote": 'The 5" arm\n' + CLEAN,
     "title of as many words": "one two three four five\n" + CLEAN.replace(",", " "),
+    "title of numbers": "Run 2024 5 3 1\n" + CLEAN.replace(",", " "),
+    "empty column": CLEAN.replace("\n", ",\n").replace("done,", "done,remarks"),
+    "title with a comma, then spaces": "Session, 3\n" + CLEAN.replace(",", " "),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": f"\n{HEADER}\n\n{ROWS[0]}\n,,,,\n  \n{ROWS[1]}\n{ROWS[2]}\n\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -72,6 +75,10 @@ def test_labels_are_kept_as_typed(read):
     assert read("1,a\n2,w\n", actions=[1]).raw_actions.tolist() == ["a", "w"]
 
 
+def test_decimal_commas_may_first_appear_late(read):
+    assert read("x;action\n" + "1;0\n" * 300 + "1,5;1\n").observations[-1] == 1.5
+
+
 def test_long_episode_ids_keep_their_digits(read):
     assert read("episode,x,action\n1700000001,1,0\n\n1700000002,1,0\n").num_episodes == 2
 
@@ -98,6 +105,7 @@ def test_long_episode_ids_keep_their_digits(read):
         (vectors("[1 2]", "[1 ... 2]", "[1 2]"), "NumPy left values out"),
         (vectors([1, 2], [1, 2], [1, 2]).replace('"', ""), "line 2: more cells .* quotes"),
         (CLEAN.replace("y", "x"), 'Two columns are named "x"'),
+        ("step,x,action\n0,1,0\n?,2,1\n0,3,1\n", 'line 3, column "step"'),
         (HEADER, "no steps"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data.arrays import Locate, floats, listed, rows
+from workbench.data.arrays import Locate, listed, rows
 
 FEW = 32  # a column with at most this many distinct whole numbers is taken for classes
 MAX_CLASSES = 10_000
@@ -38,12 +38,10 @@ def encode(actions: np.ndarray, classes: Sequence[Any] | None, locate: Locate) -
             "Check env and action_kind, or pick one column with actions=[...]."
         )
     actions = actions.ravel()
-    if actions.dtype.kind in "biuf":
-        floats("actions", actions, locate)
-        if actions.dtype.kind != "f" or (actions == actions.round()).all():
-            actions = actions.astype(np.int64, copy=False)
-    else:
+    if actions.dtype.kind not in "biuf":
         actions = actions.astype(str)
+    elif actions.dtype.kind != "f" or ((actions == actions.round()) & (abs(actions) < 2**53)).all():
+        actions = actions.astype(np.int64, copy=False)
     values = _distinct(actions)
     if len(values) > MAX_CLASSES:
         raise ValueError(

@@ -30,8 +30,8 @@ def is_blank(cell: Any) -> bool:
 
 def is_text(values: np.ndarray) -> bool:
     """Whether a column holds words, as opposed to numbers with perhaps some bad cells."""
-    if values.dtype.kind in "biufc":
-        return False
+    if values.dtype.kind in "biufcmM":
+        return values.dtype.kind in "mM"  # dates and durations are no use as observations
     sample = [cell for cell in values.flat[:: len(values) // 200 + 1] if not is_blank(cell)]
     return 2 * sum(map(is_value, sample)) < max(1, len(sample))
 
@@ -53,7 +53,7 @@ def numbers(name: str, values: np.ndarray, locate: Locate, decimal_comma: bool =
     if values.dtype.kind in "biufc":
         return values
     parsed = []
-    for row, cell in enumerate(values.astype(str).tolist() if values.dtype.kind in "SMm" else values.tolist()):
+    for row, cell in enumerate(values.astype(str).tolist() if values.dtype.kind in "SmM" else values.tolist()):
         try:
             parsed.append(_parse(cell, decimal_comma))
         except (TypeError, ValueError) as error:

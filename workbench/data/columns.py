@@ -1,7 +1,6 @@
 """From named columns to roles: which are the observation, the action, the reward and the marks of episodes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -16,13 +15,15 @@ from workbench.data.table import Column, Table, require_memory, unroll
 
 
 def interpret(table: Table, *, env: str | None, observations: Any, actions: Any, action_kind: str | None) -> Episodes:
+    if not table.columns:
+        raise ValueError("There are no steps: expected named columns, such as `obs` and `action`, with a row a step.")
     notices: list[str] = []
     columns = table.columns if actions is not None else _action_group(table.columns)
     acted = _chosen("actions", actions, columns) if actions is not None else names.matching(columns, names.ACTIONS)
     if not acted:
         example = "actions=[2, 3]" if all(name.isdigit() for name in columns) else "actions=[...]"
         raise ValueError(
-            f"Can't tell which column is the action. The columns are: {listed(columns, 40) or 'none'}. Pass their "
+            f"Can't tell which column is the action. The columns are: {listed(columns, 40)}. Pass their "
             f"names or positions, as {example}, and as observations=[...] unless that is all the rest."
         )
     if not len(columns[acted[0]]):
@@ -30,9 +31,8 @@ def interpret(table: Table, *, env: str | None, observations: Any, actions: Any,
     if (steps := unroll(columns, acted[0])) is not columns:
         notices.append(f"Each of the {len(columns[acted[0]]):,} entries was taken as a run of consecutive steps.")
     table = replace(table, columns=steps)
-    roles = _roles(
-        steps, acted, None if observations is None else _chosen("observations", observations, steps), notices
-    )
+    observed = None if observations is None else _chosen("observations", observations, steps)
+    roles = _roles(steps, acted, observed, notices)
     used = [steps[name] for group in roles.values() for name in group]
     require_memory(sum(math.prod(column.shape) * max(4, column.dtype.itemsize) for column in used))
 
@@ -60,9 +60,8 @@ def interpret(table: Table, *, env: str | None, observations: Any, actions: Any,
 
 def _action_group(columns: dict[str, Column]) -> dict[str, Column]:
     """Where the steps are nested, as in `{"env": ..., "episodes": [...]}`, the columns beside the action."""
-    groups = {
-        name[: name.rfind("/") + 1] for name in columns if names.matching([name.split("/")[-1]], names.ACTIONS[:3])
-    }
+    paths = [name.rpartition("/") for name in columns]
+    groups = {f"{group}/" for group, _, leaf in paths if names.matching([leaf], names.ACTIONS[:2])}
     if len(groups) != 1 or names.matching(columns, names.ACTIONS):
         return columns
     group = groups.pop()
@@ -98,23 +97,26 @@ def _roles(
         if role in names.SHORTHAND and names.matching(acted, names.ACTIONS[-1:]):
             patterns = [*patterns, f"{names.SHORTHAND[role]}(_t)?"]
         found = names.matching(free, patterns)[:1]
-        if found and (role not in ("steps", "env_ids") or columns[found[0]].dtype.kind in "iuf"):  # not a date or name
+        if found and role in ("steps", "env_ids") and (columns[found[0]].is_image or _is_text(columns[found[0]])):
+            continue  # a video's `frame`, a `time` that is a date, an `env_id` that is a name
+        if found:
             roles[role] = found
             free.remove(found[0])
     present = [name for name in free if not names.is_next(name)]
     visible = [name for name in present if not columns[name].is_image]
-    others = [name for name in visible if names.may_be_observed(name)]
+    others = [name for name in visible if not names.is_bookkeeping(name)]
     images = [name for name in (present if observed is None else observed) if columns[name].is_image]
     if images:
         notices.append(f"Left out images, which aren't supported: {listed(images)}.")
 
     if observed is None:
         named = names.matching([name for name in visible if not names.is_outcome(name)], names.OBSERVATIONS)
-        observed = [name for name in named or others if not _is_text(columns[name])] or named
+        candidates = named or [name for name in others if not names.is_outcome(name)]
+        observed = [name for name in candidates if not _is_text(columns[name])] or named
         if observed and not named:
             notices.append(f"No column is named as the observation, so it is: {listed(observed)}.")
         if unused := [name for name in dict.fromkeys([*named, *others]) if name not in observed]:
-            notices.append(f"Left out {listed(unused)}. To choose the columns, pass observations=[...].")
+            notices.append(f"Left out {listed(unused)}. To choose, pass observations=[...] and actions=[...].")
     if not (observed := [name for name in observed if name not in images]):
         reason = f"{listed(images)}: images aren't supported, and there is no other" if images else "There is no"
         raise ValueError(f"{reason} observation. The columns are: {listed(columns, 40)}. Pass observations=[...].")
@@ -136,11 +138,10 @@ def _read(table: Table, name: str, role: str) -> np.ndarray:
 
 
 def _side_by_side(parts: dict[str, np.ndarray]) -> np.ndarray:
-    arrays: Sequence[np.ndarray] = [rows(part) for part in parts.values()]
+    arrays = [rows(part) for part in parts.values()]
     if len({len(array) for array in arrays}) > 1:
-        raise ValueError(
-            f"The columns differ in length: {listed(f'{name} has {len(a)}' for name, a in parts.items())}."
-        )
+        lengths = listed(f"{name} has {len(part)}" for name, part in parts.items())
+        raise ValueError(f"The columns differ in length: {lengths}.")
     if len(arrays) == 1:
         return arrays[0]
     joined = np.empty((len(arrays[0]), sum(array.shape[1] for array in arrays)), np.result_type(*arrays))

@@ -19,7 +19,17 @@ from workbench.data.experts import EXPERTS, built_in
 from workbench.data.formats import minari, objects
 from workbench.data.table import Column, Table
 
-DAMAGE = (ValueError, TypeError, OSError, EOFError, LookupError, zipfile.BadZipFile, zlib.error, pickle.UnpicklingError)
+DAMAGE = (
+    ValueError,
+    TypeError,
+    OSError,
+    EOFError,
+    LookupError,
+    RecursionError,
+    zipfile.BadZipFile,
+    zlib.error,
+    pickle.UnpicklingError,
+)
 
 
 def load_dataset(

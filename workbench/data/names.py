@@ -18,16 +18,17 @@ ONE_VALUE_A_STEP = {
 }
 SHORTHAND = {"rewards": "r", "dones": "d"}  # only beside an action named `a`: elsewhere `r` may well be a radius
 OBSERVATIONS = ["obs?|observations?", r"(obs?_\d+|(obs|observations?)_.+)", "states?", "states?_.+", r"s(_t|_\d+)?"]
-_NOT_THE_ACTION = "(?!.*(prob|logp|logit|dist|mask|next|prev|space|dim|name|count))"
-ACTIONS = ["actions?|acts?|acs", r"(actions?|acts?)(_\d+)+", f"actions?_{_NOT_THE_ACTION}.+", r"a(_t|_\d+)?"]
-_NEXT = re.compile(r"(?<![a-z])(next|new|prime|tp_1|t_1$)(?![a-z])|^next(?=obs|state)")
+_ABOUT_THE_ACTION = ".*(prob|logp|logit|dist|mask|next|prev|space|dim|name|count)"
+ACTIONS = ["actions?|acts?|acs", rf"acts?_\d+|actions?_(?!{_ABOUT_THE_ACTION}).+", r"a(_t|_\d+)?"]
+_NEXT = re.compile(r"(?<![a-z])(next|new|prime|tp_1|t_1$)(?![a-z])|^next(?=obs|state)|^n(?=s(_\d+)?$)")
 _BOOKKEEPING = re.compile(
-    rf"(unnamed|level)_\d+|(row|seed|run|env|worker|agent|task|session|subject|user|player|unroll){_NUMBER}|"
-    r"|(.+_)?(id|idx|index|uuid|steps?|timestamp|date|datetime)|(wall|elapsed|unix)_time|elapsed|time_.*"
+    rf"(unnamed|level)_\d+|(row|seed|run|env|worker|agent|task|session|subject|user|player|unroll){_NUMBER}"
+    r"|(.+_)?(id|idx|index|uuid|steps?|timestamp|date|datetime)|(wall|elapsed|unix)_time|elapsed"
+    r"|(infos?|metadata|episode)(_.+)?|"
 )
-_OUTCOMES = re.compile(  # known only after acting, or from the policy that acted
-    r"(?<![a-z])(rewards?|rews?|returns?|rtg|score|discounts?|advantages?|value_targets|vf|success|done|masks?"
-    r"|infos?|metadata|episode|actions?|log_?p|log_?probs?)(?![a-z])"
+_OUTCOME = re.compile(  # known only after acting, or from the policy that acted
+    r"(?<![a-z])(rewards?|rews?|returns?|rtg|discounts?|advantages?|value_targets|q_values?|vf|success|done"
+    r"|actions?|log_?p|log_?probs?)(?![a-z])|^(score|masks?)$"
 )
 
 
@@ -65,11 +66,10 @@ def quantity(name: str) -> str:
     return re.sub(r"^(observations?|obs?|states?|s)(_t)?(?![a-z])", "obs", key(_NEXT.sub("", key(name))))
 
 
-def may_be_observed(name: str) -> bool:
-    """Whether a column of no known role could be part of the observation."""
-    return not (role(name) or is_next(name) or _BOOKKEEPING.fullmatch(key(name)) or _OUTCOMES.search(key(name)))
+def is_bookkeeping(name: str) -> bool:
+    return bool(role(name) or _BOOKKEEPING.fullmatch(key(name)))
 
 
 def is_outcome(name: str) -> bool:
-    """Whether a column under an observation's name, such as `obs_reward`, is really the reward or a flag."""
-    return bool(re.search(r"_(reward|done|value)$", key(name)))
+    """Whether a column tells of the action or what came of it. Keys of an observation, `obs/last_action`, don't."""
+    return bool(_OUTCOME.search(key(name))) and not matching([name.rpartition("/")[0]], OBSERVATIONS[:1])

@@ -26,7 +26,8 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
             part = _read_parquet(shard, table)
         else:
             ipc = pa.ipc.open_file if start.startswith(b"ARROW1") else pa.ipc.open_stream
-            part = ipc(pa.memory_map(str(shard))).read_all()
+            require_memory(shard.stat().st_size)
+            part = ipc(pa.py_buffer(shard.read_bytes())).read_all()
         for folder in shard.relative_to(path).parts[:-1]:  # a partitioned dataset keeps a column in its folder names
             if "=" in folder and (name := folder.partition("=")[0]) not in part.column_names:
                 part = part.append_column(name, pa.repeat(folder.partition("=")[2], len(part)))

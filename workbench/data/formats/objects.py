@@ -50,9 +50,7 @@ def _unpickle(content: Callable[[], bytes], allow_pickle: bool, what: str = "Thi
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy 1 arrays
             return pickle.loads(content(), encoding="latin1")
     except (ImportError, AttributeError) as error:
-        raise ValueError(
-            f"The pickle needs code that isn't here ({error}). Install the package that wrote it."
-        ) from None
+        raise ValueError(f"The pickle needs missing code ({error}). Install the package that wrote it.") from None
 
 
 def unpack(name: str, values: np.ndarray, allow_pickle: bool) -> np.ndarray:
@@ -121,6 +119,4 @@ def _holds_records(value: Any) -> bool:
 def _is_numbered(record: Mapping[Any, Any]) -> bool:
     """Whether a mapping is really a list: pandas' `{"0": 1.5, "1": 2.5}`, or `{"demo_0": {...}, "demo_1": {...}}`."""
     stems = {re.sub(r"\d+$", "#", str(key)) for key in record}
-    if len(stems) != 1 or not (stem := stems.pop()).endswith("#"):
-        return False
-    return stem == "#" or not names.matching([stem[:-1]], names.OBSERVATIONS + names.ACTIONS)
+    return stems == {"#"} or (len(stems) == 1 and "#" in min(stems) and all(map(_holds_records, record.values())))

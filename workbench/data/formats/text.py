@@ -59,8 +59,9 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
                 f"{locate(values.notna().argmax())}: more cells than the header's {len(header)}. "
                 "Put quotes around cells that hold the delimiter."
             )
-        if name or values.notna().any():
-            columns[name or (f"Unnamed: {position}" if header else str(position))] = Column.of(values.to_numpy())
+        if (is_used := values.notna().any()) or name:  # an empty column, such as one for remarks, counts as text
+            name = name or (f"Unnamed: {position}" if header else str(position))
+            columns[name] = Column.of(values.to_numpy(None if is_used else object))
     return Table(columns, locate=locate, decimal_comma=decimal_comma)
 
 
@@ -89,7 +90,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _width(rows: Rows) -> int:
-    counts = Counter(_filled(row) for row in rows if any(map(is_value, row)))
+    counts = Counter(_filled(row) for row in rows if re.search(r"(?i)\d|true|false", "".join(row)))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
@@ -107,15 +108,13 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
     values = [sum(map(is_value, row)) for row in rows]
     usual = sorted(count for count in values if count)[sum(map(bool, values)) // 2] if any(values) else 1
     start = next((i for i, row in enumerate(rows) if 2 * values[i] >= usual and 2 * _filled(row) > width), len(rows))
-    above = [
-        index for index, row in enumerate(rows[:start]) if _filled(row) >= width and 2 * sum(map(bool, row)) >= width
-    ]
-    # pandas names columns 0, 1, 2, so a header can look like data. And a row of units may lie below the header.
+    above = [i for i, row in enumerate(rows[:start]) if _filled(row) >= width and 2 * sum(map(bool, row)) >= width]
+    # pandas names columns 0, 1, 2, so a header can look like data. So can a title, and a row of units like a header.
     first = [cell for row in rows[start : start + 1] for cell in row if cell]
     is_counting = first == [str(number) for number in range(max(3, len(first)))]
-    named = [index for index, row in enumerate(rows[: start + 1]) if names.matching(row, names.ACTIONS[:3])]
+    named = [index for index, row in enumerate(rows[: start + 4]) if names.matching(row, names.ACTIONS[:2])]
     fitting = [index for index in named if width - 1 <= _filled(rows[index]) <= width + 1]
-    if not (candidates := [start] if is_counting else fitting or above or named):
+    if not (candidates := [start] if is_counting else fitting[:1] or above or named):
         return [], start
     row = rows[candidates[-1]]
     header = [cell.lstrip("# ") for cell in row[row[0] == "#" and _filled(row) > width : _filled(row)]]  # np.savetxt
@@ -127,4 +126,4 @@ def _has_decimal_commas(rows: Rows, delimiter: str) -> bool:
     commas = [cell for row in rows for cell in row if re.fullmatch(r"[-+−]?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
     points = [cell for row in rows for cell in row if re.fullmatch(r"[-+−]?\d*\.\d+([eE][-+]?\d+)?", cell)]
     certain = any(not re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
-    return len(commas) > len(points) and (certain or delimiter == ";")
+    return len(commas) >= len(points) and (certain or delimiter == ";")
