@@ -65,7 +65,9 @@ def draw_heatmap(table: pd.DataFrame, metric: str, keys: Sequence[str], x: str |
 
 def draw_confusion(predictions: pd.DataFrame, ax: Any) -> Axes:
     """How often each true action was taken for each other. A row's shades sum to one."""
-    counts = predictions.groupby(["true", "predicted"], observed=False).size().unstack()
+    counts = pd.crosstab(predictions["true"], predictions["predicted"])
+    names = counts.index.union(counts.columns)
+    counts = counts.reindex(index=names.rename("true"), columns=names.rename("predicted"), fill_value=0)
     shares = counts.div(counts.sum(axis=1), axis=0)
     panel = _draw_cells(shares, counts.map("{:,}".format), ax)
     panel.set_title(f"{np.trace(counts) / len(predictions):.1%} of {len(predictions):,} actions match", fontsize=10)

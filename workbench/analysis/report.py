@@ -20,7 +20,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; marg
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd; font-size: 1.2rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #eee }
-td, pre { overflow-wrap: anywhere } pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
+td, pre { overflow-wrap: break-word } pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 img { display: block; max-width: 100%; margin: 1.5rem 0 }
 """
 

@@ -25,7 +25,6 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
     if not (records := read_runs(run_folders(folder))):
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
-
     return Results(sorted(records, key=lambda record: natural([*settings.config_columns(record).values()])))
 
 

@@ -41,13 +41,16 @@ class Run(Record):
         elif not isinstance(data, Episodes):
             options = {key: self.config["dataset"].get(key) for key in ("observations", "actions", "action_kind")}
             data = read_dataset(data, **options)
-        actions = {"true": data.actions, "predicted": self.policy().predict(data)}
+        predicted = self.policy().predict(data)
+        if predicted.shape != data.actions.shape:
+            raise ValueError(f"Expected actions of shape {predicted.shape}, got {data.actions.shape}. Check the data.")
         if data.discrete:
-            names = data.action_labels or range(max(data.num_actions, actions["predicted"].max() + 1))
-            columns = {key: pd.Categorical.from_codes(codes, list(names)) for key, codes in actions.items()}
-            return pd.DataFrame({"step": np.arange(len(data)), **columns})
-        step, dimension = np.indices(data.actions.shape).reshape(2, -1)
-        return pd.DataFrame({"step": step, "dimension": dimension, **{key: a.ravel() for key, a in actions.items()}})
+            # Compare labels, not indices: this data may lack a class that the policy was trained on.
+            names = self.info["data"].get("action_labels")
+            predicted = np.take(names, predicted) if names else predicted
+            return pd.DataFrame({"step": np.arange(len(data)), "true": data.raw_actions, "predicted": predicted})
+        (step, dimension), true = np.indices(predicted.shape).reshape(2, -1), data.actions.ravel()
+        return pd.DataFrame({"step": step, "dimension": dimension, "true": true, "predicted": predicted.ravel()})
 
     def plot_predictions(self, data: Any, ax: Any = None) -> Any:
         """Draw `predictions(data)`: a confusion matrix, or predicted against true actions."""

@@ -93,9 +93,8 @@ def setting_keys(runs: pd.DataFrame, configs: Sequence[dict[str, Any]]) -> list[
         if not follows(runs, [key], parents):
             keys.append(key)
     # One config has two runs only where a release changed what it computes.
-    return (
-        keys if follows(runs, ["version"], keys) or follows(runs, ["run_id"], [*keys, "seed"]) else [*keys, "version"]
-    )
+    repeated = not follows(runs, ["run_id"], [*keys, "seed"]) and not follows(runs, ["version"], keys)
+    return [*keys, "version"] if repeated else keys
 
 
 def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str) -> list[str]:

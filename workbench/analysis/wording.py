@@ -77,7 +77,7 @@ def caption(curves: pd.DataFrame, runs: pd.DataFrame, banded: bool, unmarked: Se
 
 def facts_table(facts: Mapping[str, object]) -> str:
     """HTML with a row for each fact that is known."""
-    texts = {name: number(v) if isinstance(v, float) else str(v) for name, v in facts.items() if v is not None}
+    texts = {name: number(v) if isinstance(v, float) else str(v) for name, v in facts.items() if v not in (None, {})}
     row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
     return f"<table>{''.join(row.format(escape(name), escape(text)) for name, text in texts.items())}</table>"
 
