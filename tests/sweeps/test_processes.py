@@ -6,8 +6,11 @@ import sys
 import time
 from contextlib import suppress
 
+import gymnasium
+import numpy as np
 import psutil
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from torch import nn
 
 import workbench as wb
@@ -119,3 +122,20 @@ def test_one_long_cohort_is_shared_among_the_workers():
     planner = Planner({}, "")
     runs = [planner.plan(config) for config in composer.expand(composer.master(overrides, True), overrides)]
     assert [[len(job.runs) for job in make_jobs(runs, workers)] for workers in (1, 2)] == [[12], [6, 6]]
+
+
+def test_an_env_registered_here_reaches_the_workers_and_counts_as_code(sweep, monkeypatch):
+    def returns(reward):
+        class Still(gymnasium.Env):
+            observation_space, action_space = gymnasium.spaces.Box(-99, 99, (3,)), gymnasium.spaces.Discrete(3)
+
+            def reset(self, seed=None, options=None):
+                return np.zeros(3), {}
+
+            def step(self, action):
+                return np.zeros(3), reward, False, False, {}
+
+        monkeypatch.setitem(gymnasium.registry, "Still-v0", EnvSpec("Still-v0", Still, max_episode_steps=4))
+        return sweep("dataset.env=Still-v0", workers=reward).runs.return_mean.item()
+
+    assert (returns(1), returns(2)) == (4, 8)

@@ -13,7 +13,7 @@ from workbench.models.randomness import derive, seeded
 
 Forward = Callable[[Tensor], Tensor]
 Factory = Callable[[int, int], nn.Module]  # (obs_dim, outputs) -> network
-ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+ACTIVATIONS = {"tanh": (nn.Tanh, 5 / 3), "relu": (nn.ReLU, math.sqrt(2))}  # with the gain that keeps the variance
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,10 @@ class ModelConfig:
         with seeded(derive(seed)):
             if self.factory:
                 return _checked(self.factory(inputs, outputs), inputs, outputs, self.window)
-            # Small last weights start the policy undecided.
             if self.name == "gru":
                 memory, *hidden = self.hidden
-                return nn.Sequential(Gru(inputs, memory), *mlp(memory, hidden, outputs, self.activation, 0.01))
-            return mlp(inputs, self.hidden, outputs, self.activation, 0.01)
+                return nn.Sequential(Gru(inputs, memory), *mlp(memory, hidden, outputs, self.activation))
+            return mlp(inputs, self.hidden, outputs, self.activation)
 
 
 def _checked(network: object, inputs: int, outputs: int, window: int | None) -> nn.Module:
@@ -59,17 +58,19 @@ def _checked(network: object, inputs: int, outputs: int, window: int | None) -> 
     return network.train()
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str, last_gain: float = 1.0) -> nn.Sequential:
-    sizes = [inputs, *hidden]
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:
+    sizes, (kind, gain) = [inputs, *hidden], ACTIVATIONS[activation]
     layers: list[nn.Module] = []
     for before, after in pairwise(sizes):
-        layers += [_orthogonal(before, after, math.sqrt(2)), ACTIVATIONS[activation]()]
-    return nn.Sequential(*layers, _orthogonal(sizes[-1], outputs, last_gain))
+        layers += [_orthogonal(before, after, gain), kind()]
+    return nn.Sequential(*layers, _orthogonal(sizes[-1], outputs))
 
 
-def _orthogonal(inputs: int, outputs: int, gain: float) -> nn.Linear:
+def _orthogonal(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    """Orthogonal weights spread a few inputs' variance over many units, which then start out almost linear and learn
+    slowly. So a layer that widens gets at least the gain that gives each unit the variance of an input."""
     layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.orthogonal_(layer.weight, max(gain, math.sqrt(outputs / inputs)))
     nn.init.zeros_(layer.bias)
     return layer
 
@@ -90,8 +91,8 @@ class Gru(nn.Module):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.from_input = _orthogonal(inputs, 3 * size, math.sqrt(3))
-        self.from_state = _orthogonal(size, 3 * size, math.sqrt(3))
+        self.from_input = _orthogonal(inputs, 3 * size)
+        self.from_state = _orthogonal(size, 3 * size)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return gru(inputs, self.from_input, self.from_state)

@@ -7,14 +7,17 @@ import os
 import platform
 import uuid
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 
 from workbench import __version__
-from workbench.data.envs import env_available
+from workbench.data.envs import env_available, make_env
 from workbench.data.episodes import Episodes
 from workbench.data.loading import read_dataset
 from workbench.runs.code import fingerprint, import_code
@@ -33,7 +36,7 @@ READ_OPTIONS = ("env", "observations", "actions", "action_kind", "allow_pickle")
 class PlannedRun(RunFolder):
     data: Episodes
     selection: Selection
-    code: dict[str, Any]  # the user's own factory, loss and target, where they have any
+    code: dict[str, Any]  # the user's own factory, loss and target, where they have any, and the env's spec
 
 
 class Planner:
@@ -46,7 +49,7 @@ class Planner:
         versions = {"bc-workbench": __version__, "python": platform.python_version(), **libraries}
         self._about = {"versions": versions, "command": command, "cwd": os.getcwd()}
         self._data, self._split = functools.cache(self._read), functools.cache(self._describe)
-        self._code, self._can_roll_out = functools.cache(self._resolve), functools.cache(env_available)
+        self._code, self._env = functools.cache(self._resolve), functools.cache(self._find_env)
 
     def plan(self, config: Config) -> PlannedRun:
         check_config(config)
@@ -63,12 +66,13 @@ class Planner:
         }
         code = {key: value for key, (value, _) in own.items()}
         _check_fit(config, data, code, spread)
-        if config["eval"]["episodes"] and data.env and not self._can_roll_out(data.env):
-            self.notices[f"No rollouts: the file names the env {data.env}, which isn't installed."] = None
-            config = {**config, "eval": {**config["eval"], "episodes": 0}}
+        if config["eval"]["episodes"] and data.env:
+            code["env"], _ = own["env"] = self._env(data.env)
+            if code["env"] is None:
+                config = {**config, "eval": {**config["eval"], "episodes": 0}}
         prints = {
-            "code": "+".join(digest for _, digest in own.values()) or None,
-            "objective_code": "+".join(digest for key, (_, digest) in own.items() if key != "factory") or None,
+            "code": "".join(digest for _, digest in own.values()) or None,
+            "objective_code": "".join(own[key][1] for key in ("loss", "target") if key in own) or None,
         }
         info = {**self._about, **prints, "data": {"fingerprint": data_print, **summary}, "baselines": trivial}
         path = sweep_folder(config) / "runs" / run_id(config, data_print, prints["code"])
@@ -101,9 +105,24 @@ class Planner:
         code = self._objects.get((key, name)) or import_code(key, name)
         if not callable(code):
             raise ValueError(f"{key}={name} must be a function or a class, got {type(code).__name__}.")
+        return code, self._fingerprint(name, code)
+
+    def _find_env(self, env_id: str) -> tuple[Any, str]:
+        """The env's registration, which a worker may lack, and the fingerprint of one that isn't Gymnasium's own."""
+        if not env_available(env_id):
+            self.notices[f"No rollouts: the file names the env {env_id}, which isn't installed."] = None
+            return None, ""
+        with closing(make_env(env_id)) as env:
+            spec = gymnasium.spec(env.spec.id)
+        if str(spec.entry_point).startswith("gymnasium."):
+            return spec, ""
+        creator = spec.entry_point if callable(spec.entry_point) else load_env_creator(str(spec.entry_point))
+        return spec, self._fingerprint(env_id, (creator, spec.kwargs, spec.max_episode_steps))
+
+    def _fingerprint(self, name: str, code: object) -> str:
         if (digest := fingerprint(code)) is None:
             self.notices[f"{name} uses files or objects that can't be fingerprinted, so it trains afresh."] = None
-        return code, digest or uuid.uuid4().hex
+        return digest or uuid.uuid4().hex
 
 
 def sweep_folder(config: Any) -> Path:

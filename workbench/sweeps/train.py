@@ -1,6 +1,7 @@
 """Train one job into the store, in whichever process it was sent to."""
 
 import errno
+import importlib
 import math
 import time
 import traceback
@@ -9,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 import filelock
+import gymnasium
 
 from workbench.algorithms.bc import Bc
 from workbench.algorithms.iql import Iql
@@ -94,6 +96,10 @@ def _train(runs: Sequence[PlannedRun], tick: Callable[[], None]) -> None:
 def make_cohort(runs: Sequence[PlannedRun]) -> Cohort:
     """From Hydra's plain values to training's typed ones."""
     config, code = runs[0].config, runs[0].code
+    if spec := code.get("env"):  # a worker hasn't seen what the user imported or registered
+        if module := str(runs[0].data.env).rpartition(":")[0]:
+            importlib.import_module(module)
+        gymnasium.registry.setdefault(spec.id, spec)
     shared = CohortConfig(
         algorithm=code.get("target") or ALGORITHMS[config["algo"]["name"]],
         options={**config["algo"], "loss": code.get("loss")},
