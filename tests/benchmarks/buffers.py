@@ -14,10 +14,10 @@ import workbench as wb
 STEPS, OBS_DIM, ACTION_DIM, EPISODE = 1_000_000, 17, 6, 200
 
 
-def microseconds(calls, number=1000, rounds=9):
-    """The median time of each call, with the rounds interleaved so that all meet the same machine."""
+def microseconds(calls, number=200, rounds=40):
+    """The best time of each call, with the rounds interleaved so that all meet the same machine."""
     times = [[timeit.timeit(call, number=number) for call in calls] for _ in range(rounds)]
-    return np.median(times, axis=0) / number * 1e6
+    return np.min(times, axis=0) / number * 1e6
 
 
 def filled(kind, *fields):

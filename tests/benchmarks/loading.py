@@ -1,6 +1,6 @@
 """Time and peak memory of `read_dataset`, beside the bare library reading the same arrays.
 
-    python tests/benchmarks/loading.py [--rounds 3] [--cases hdf5:1000000 csv:10000000]
+    python tests/benchmarks/loading.py [--seconds 5] [--cases hdf5:1000000 csv:10000000]
 
 Each reader gets a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
 of memory and 1 GB of disk at ten million steps.
@@ -86,7 +86,7 @@ def memory(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def measure(reader, kind, path, rounds):
+def measure(reader, kind, path, budget):
     """Runs in its own process. Prints the best seconds, the first read's peak bytes, and the checks' seconds."""
     import psutil  # noqa: F401
     import pyarrow.dataset  # noqa: F401
@@ -95,7 +95,7 @@ def measure(reader, kind, path, rounds):
     from workbench.data.loading import read_dataset
 
     before, seconds, peaks = memory("VmRSS"), [], []
-    for _ in range(rounds):
+    while sum(seconds) < budget:
         data, start = None, time.perf_counter()
         data = read_dataset(path) if reader == "workbench" else read_bare(kind, Path(path))
         seconds.append(time.perf_counter() - start)
@@ -108,19 +108,19 @@ def measure(reader, kind, path, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.5, help="repeat each read for this long, and keep the best")
     parser.add_argument("--cases", nargs="+", default=CASES)
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        return measure(*args.measure, args.rounds)
+        return measure(*args.measure, args.seconds)
     print("| format | steps | bare (s) | workbench (s) | ratio | bare peak | workbench peak | checks (s) |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for kind, steps in (case.split(":") for case in args.cases):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"data.{re.split('[+-]', kind)[0]}")
             size = write(kind, int(steps), path)
-            command = [sys.executable, __file__, f"--rounds={args.rounds}", "--measure"]
+            command = [sys.executable, __file__, f"--seconds={args.seconds}", "--measure"]
             runs = [subprocess.check_output([*command, reader, kind, path]) for reader in ("bare", "workbench")]
         (bare, bare_peak, _), (ours, peak, checks) = map(json.loads, runs)
         times = f"{bare:.3f} | {ours:.3f} | {ours / bare:.2f}"

@@ -184,9 +184,8 @@ class SequenceReplayBuffer(_Ring):
         ring, unbroken = self._rows, len(self._rows) - seq_len + 1
         if rows.max(initial=0) >= unbroken:
             return ring.take(rows[:, None] + np.arange(seq_len), axis=0, mode="wrap")
-        return np.ndarray((unbroken, seq_len, ring.shape[1]), ring.dtype, ring, 0, (ring.strides[0], *ring.strides))[
-            rows
-        ]
+        blocks = np.ndarray((unbroken, seq_len * ring.shape[1]), ring.dtype, ring, strides=ring.strides)  # overlapping
+        return blocks[rows].reshape(len(rows), seq_len, ring.shape[1])
 
     def _begin_episodes(self, new: Any) -> None:
         if self._open + len(new) + 2 > len(self._starts):  # make room, and forget the overwritten episodes
