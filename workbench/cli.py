@@ -156,6 +156,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
     add("-i", "--info", nargs="?", const="all", choices=topics, help="show how Hydra composes the config")
     add("-cd", "--config-dir", metavar="DIR", help="add a folder of your own configs")
+    add("--hydra-help", action="help", help=argparse.SUPPRESS)
     add("-cn", "--config-name", metavar="NAME", default="config", help="the primary config")
     add("-cp", "--config-path", metavar="DIR", help="use this folder in place of the built-in configs")
 

@@ -104,7 +104,7 @@ class Policy:
 
     @torch.no_grad()
     def predict(self, episodes: Episodes) -> np.ndarray:
-        """The action that it would take at each step of `episodes`, coded as `episodes.actions` is."""
+        """The action that it would take at each step of `episodes`; a discrete one as its index in the training data."""
         self._check(episodes.observations.shape)
         observations, seq_len = torch.tensor(episodes.observations), self.signature.seq_len
         if seq_len is None:

@@ -123,6 +123,8 @@ class _Walk:
             return kind.__name__, value.__wrapped__
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             return value.requires_grad, value.detach().cpu().numpy()
+        if kind.__module__.startswith("gymnasium.spaces"):  # less the generator, which any `sample()` sets going
+            return kind, vars(value) | {"_np_random": None}
         reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
         if isinstance(reduced, str):  # a singleton, by its name
             return kind, reduced

@@ -23,7 +23,8 @@ class Progress:
         if (start := time.monotonic()) >= self._due:
             self._bar.update(self._epochs() - self._bar.n)
             self._due = start + max(0.2, 50 * (time.monotonic() - start))
-            self._also()
+            if self._bar.n:
+                self._also()
 
     def close(self, completed: bool) -> None:
         if completed:  # failed and diverged runs end early

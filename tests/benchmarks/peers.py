@@ -1,0 +1,137 @@
+"""What the workbench is measured against. It runs in d3rlpy's environment too, so it never imports `workbench`.
+
+    python peers.py FUNCTION JSON_ARGUMENTS
+
+prints the function's result as JSON, on the last line. Times leave out imports, loading and rollouts.
+"""
+
+import itertools
+import json
+import logging
+import math
+import sys
+import time
+
+import numpy as np
+import torch
+from torch import nn
+
+
+def plain_sweep(path, seeds, epochs, threads):
+    """A careful loop: tensors in memory, one gather an epoch, fused optimizers, no waiting on `.item()`."""
+    torch.set_num_threads(threads)
+    file = np.load(path)
+    observations, actions = torch.tensor(file["observations"]), torch.tensor(file["actions"])
+    observations = (observations - observations.mean(0)) / observations.std(0)
+    optimizers = [
+        lambda weights: torch.optim.Adam(weights, 1e-3, fused=True),
+        lambda weights: torch.optim.SGD(weights, 1e-2, momentum=0.9, fused=True),
+        lambda weights: torch.optim.RMSprop(weights, 1e-3, foreach=True),  # it has no fused form
+    ]
+    optimizers[0]([nn.Parameter(torch.zeros(1))])  # the first one imports much of torch
+    start = time.perf_counter()
+    for batch_size, make, seed in itertools.product([32, 64, 256], optimizers, range(seeds)):
+        torch.manual_seed(seed)
+        network = nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 2))
+        optimizer = make(network.parameters())
+        for _ in range(epochs):
+            order, total, correct = torch.randperm(len(actions)), torch.zeros(()), torch.zeros(())
+            for x, y in zip(observations[order].split(batch_size), actions[order].split(batch_size), strict=True):
+                logits = network(x)
+                loss = nn.functional.cross_entropy(logits, y)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                total += loss.detach() * len(y)
+                correct += (logits.argmax(1) == y).sum()
+    return {"seconds": time.perf_counter() - start}
+
+
+def _d3rlpy(path, threads):
+    import d3rlpy
+    import structlog
+
+    torch.set_num_threads(threads)
+    torch.optim.Adam([nn.Parameter(torch.zeros(1))])
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    file = np.load(path)
+    arrays = [file[name] for name in ("observations", "actions", "rewards", "terminated", "truncated")]
+    return d3rlpy, d3rlpy.dataset.MDPDataset(*arrays), len(arrays[0])
+
+
+def _fit(d3rlpy, config, data, steps, epochs):
+    algorithm, quiet = config.create(), {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
+    start = time.perf_counter()
+    algorithm.fit(data, n_steps=steps * epochs, n_steps_per_epoch=steps, save_interval=epochs + 1, **quiet)
+    return algorithm, time.perf_counter() - start
+
+
+def d3rlpy_sweep(path, seeds, epochs, threads):
+    d3rlpy, data, size = _d3rlpy(path, threads)
+    factories = d3rlpy.optimizers
+    optimizers = [
+        (factories.AdamFactory(), 1e-3),
+        (factories.SGDFactory(momentum=0.9), 1e-2),
+        (factories.RMSpropFactory(alpha=0.99, eps=1e-8, centered=False), 1e-3),
+    ]
+    seconds = 0
+    for batch_size, (factory, rate), seed in itertools.product([32, 64, 256], optimizers, range(seeds)):
+        d3rlpy.seed(seed)
+        config = d3rlpy.algos.DiscreteBCConfig(
+            batch_size=batch_size,
+            learning_rate=rate,
+            optim_factory=factory,
+            encoder_factory=d3rlpy.models.VectorEncoderFactory([64, 64], activation="tanh"),
+            beta=0,
+        )
+        seconds += _fit(d3rlpy, config, data, math.ceil(size / batch_size), epochs)[1]
+    return {"seconds": seconds}
+
+
+def d3rlpy_offline(path, algo, width, seeds, updates, episodes, threads):
+    """Each seed's mean return on Pendulum, from the same starts as the workbench's rollouts."""
+    import gymnasium
+
+    d3rlpy, data, _ = _d3rlpy(path, threads)
+    encoder = d3rlpy.models.VectorEncoderFactory([width, width])
+    seconds, returns, env = 0, [], gymnasium.make("Pendulum-v1")
+    for seed in range(seeds):
+        d3rlpy.seed(seed)
+        config = {"iql": d3rlpy.algos.IQLConfig, "td3bc": d3rlpy.algos.TD3PlusBCConfig}[algo](
+            actor_encoder_factory=encoder,
+            critic_encoder_factory=encoder,
+            observation_scaler=d3rlpy.preprocessing.StandardObservationScaler(),
+            action_scaler=d3rlpy.preprocessing.MinMaxActionScaler(),
+            **({"value_encoder_factory": encoder} if algo == "iql" else {}),
+        )
+        config.observation_scaler.fit_with_transition_picker(data.episodes, data.transition_picker)
+        config.action_scaler.fit_with_transition_picker(data.episodes, data.transition_picker)
+        algorithm, took = _fit(d3rlpy, config, data, updates, 1)
+        seconds, total = seconds + took, 0
+        for episode in range(episodes):
+            observation, _ = env.reset(seed=1000 + episode)
+            for _ in range(200):
+                observation, reward, *_ = env.step(algorithm.predict(observation[None])[0])
+                total += float(reward)
+        returns.append(total / episodes)
+    return {"seconds": seconds, "returns": returns}
+
+
+def ask(python, function, data, folder, **arguments):
+    """Run one of these functions under another interpreter, on the workbench's own reading of the data."""
+    import subprocess
+
+    path = str(folder / "peer.npz")
+    np.savez(
+        path,
+        **{name: getattr(data, name) for name in ("observations", "actions", "rewards", "terminated", "truncated")},
+    )
+    command = [python, __file__, function, json.dumps({"path": path, **arguments})]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
