@@ -41,9 +41,10 @@ if __name__ == "__main__":
     parser.add_argument("d3rlpy", metavar="PYTHON", help="an interpreter that has d3rlpy")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--updates", type=int, default=5000)
+    parser.add_argument("--narrow-updates", type=int, default=200, help="for five stacked seeds, 64 wide")
     parser.add_argument("--peer-threads", type=int, default=2)
     args = parser.parse_args()
-    for algo, name in (("iql", "random"), ("td3bc", "random"), ("td3bc", "expert")):
-        measure(args.d3rlpy, algo, name, 256, args.seeds, args.updates, args.peer_threads)
+    for algo, name, share in (("iql", "random", 1), ("td3bc", "expert", 1), ("td3bc", "random", 0.4)):
+        measure(args.d3rlpy, algo, name, 256, args.seeds, int(share * args.updates), args.peer_threads)
     for algo in ("iql", "td3bc"):
-        measure(args.d3rlpy, algo, "expert", 64, 5, args.updates // 5, 1)
+        measure(args.d3rlpy, algo, "expert", 64, 5, args.narrow_updates, 1)

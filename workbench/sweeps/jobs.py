@@ -18,6 +18,7 @@ SHUFFLED = 2**26  # the most indices that a stack's shuffles may hold
 # A rough clock, only for sharing out work: an update's fixed cost, and a weight's on one example.
 STEP_SECONDS, WEIGHT_SECONDS = 4e-4, 2e-10
 START_SECONDS = 2.5  # of a worker, which is mostly importing torch
+MOST_THREADS = 8
 WIDE = 4e6  # weights times batch size from which a second thread pays
 
 
@@ -30,11 +31,10 @@ class Job:
 
     @property
     def arithmetic(self) -> float:
-        """Roughly, the multiplications in one run's forward pass."""
+        """Roughly, the multiplications in one run's forward pass, for one step of a window."""
         config, data = self.runs[0].config, self.runs[0].data
         sizes = [data.obs_dim, *config["model"].get("hidden", [64, 64]), data.num_actions or data.action_dim]
-        memory = 4 * config["model"]["seq_len"] if config["model"]["name"] == "gru" else 1
-        return config["batch_size"] * memory * sum(a * b for a, b in pairwise(sizes))
+        return config["batch_size"] * sum(a * b for a, b in pairwise(sizes))
 
     @property
     def examples(self) -> int:
@@ -45,9 +45,9 @@ class Job:
     @property
     def seconds(self) -> float:
         config = self.runs[0].config
-        networks = 1 if config["algo"]["name"] == "bc" else 4
+        passes = (1 if config["algo"]["name"] == "bc" else 4) * (config["model"].get("seq_len") or 1)
         updates = config["epochs"] * math.ceil(self.examples / config["batch_size"])
-        return updates * networks * (STEP_SECONDS + WEIGHT_SECONDS * len(self.runs) * self.arithmetic)
+        return updates * passes * (STEP_SECONDS + WEIGHT_SECONDS * len(self.runs) * self.arithmetic)
 
     def split(self, parts: int) -> list["Job"]:
         """Dealt out in turn, so that the new runs of a widened sweep are spread too."""
@@ -74,7 +74,7 @@ def make_jobs(runs: Sequence[PlannedRun], workers: int) -> list[Job]:
         if len(longest.runs) == 1 or longest.seconds <= max(1.25 * fair_share, 2 * START_SECONDS):
             break
         jobs[:1] = longest.split(2)
-    spare = max(1, min(workers, cores()) // len(jobs))
+    spare = max(1, min(workers, cores(), MOST_THREADS) // len(jobs))
     return [replace(job, threads=spare) if job.arithmetic > WIDE else job for job in jobs]
 
 
