@@ -116,3 +116,11 @@ def test_an_animation_is_a_small_gif(tmp_path):
     assert animation.episode_return == wb.collect("CartPole-v1", lambda observation: 1, 1, seed=3).returns[0]
     assert (image.n_frames > 1, max(image.size)) == (True, MAX_SIDE)
     assert "data:image/gif;base64," in animation._repr_html_()
+
+
+def test_mujoco_leaves_no_log_behind(tmp_path, monkeypatch, capfd):
+    pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)
+    assert len(wb.collect("HalfCheetah-v4", lambda observation: np.zeros(6), 1)) == 1000
+    assert not list(tmp_path.iterdir())
+    assert "WARNING" not in "".join(capfd.readouterr())

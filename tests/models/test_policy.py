@@ -29,7 +29,8 @@ def test_text_labels_come_back_from_act_and_from_onnx_without_torch(sweep, demos
     assert policy.act([2, 50, 7]) == "right"
     script = (
         "import sys, numpy, onnxruntime; session = onnxruntime.InferenceSession(sys.argv[1]);"
-        "print(*session.run(None, {'observation': numpy.float32([[2, 50, 7], [-2, 50, 7]])})[0], 'torch' in sys.modules)"
+        "(actions,) = session.run(None, {'observation': numpy.float32([[2, 50, 7], [-2, 50, 7]])});"
+        "print(*actions, 'torch' in sys.modules)"
     )
     path = policy.export(tmp_path / "policy.onnx")
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "right left False\n"

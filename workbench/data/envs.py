@@ -4,7 +4,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -34,9 +34,11 @@ def make_env(env_id: str, **options: Any) -> Any:
     if module and module not in sys.modules:
         raise ValueError(f"The env {env_id!r} needs the module {module}. If you trust it, import it first.")
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # such as "out of date": old data needs the env that it came from
+        if "mujoco" in str(getattr(gymnasium.registry.get(name), "entry_point", "")):
+            with suppress(ImportError):  # by default it prints each warning, and logs it in the working folder
+                importlib.import_module("mujoco").set_mju_user_warning(warnings.warn)
+        # Such as "out of date": old data needs the env that it came from.
+        with warnings.catch_warnings(action="ignore"):
             return gymnasium.make(name, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         advice = "Check the id, or import the package that registers it."

@@ -33,7 +33,7 @@ def export(policy: Policy, path: Path) -> Path:
         import onnx
         import onnxscript  # noqa: F401 (torch's exporter needs it)
     except ImportError:
-        raise ValueError('Exporting needs the `onnx` extra: pip install ".[onnx]" in the checkout.') from None
+        raise ValueError("Exporting needs the onnx extra: pip install 'bc-workbench[onnx]'.") from None
 
     signature = policy.signature
     axes = ["batch", "steps"] if signature.seq_len else ["batch"]

@@ -1,6 +1,7 @@
 """A run's folder: how it is written, and how it is read while others may be writing."""
 
 import csv
+import errno
 import io
 import json
 import os
@@ -27,6 +28,8 @@ HOUSEKEEPING = ("name", "output_dir", "fuse", "rerun", "workers", "max_runs", "o
 DATA_SOURCE = tuple(
     f"dataset.{key}" for key in ("name", "path", "observations", "actions", "action_kind", "allow_pickle")
 )
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 Row = dict[str, float]
 
@@ -63,7 +66,8 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
         draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        advice = ". Free some space and run it again; what was finished is kept" if error.errno in NO_ROOM else ""
+        raise OSError(error.errno, f"Can't write {path}: {error.strerror}{advice}.") from None
     finally:
         draft.unlink(missing_ok=True)
 

@@ -1,6 +1,5 @@
 """Train one job into the store, in whichever process it was sent to."""
 
-import errno
 import importlib
 import math
 import time
@@ -19,13 +18,13 @@ from workbench.algorithms.optimizers import OptimizerConfig
 from workbench.algorithms.td3bc import Td3Bc
 from workbench.models.networks import ModelConfig
 from workbench.models.policy import policy_tensors
+from workbench.runs.store import NO_ROOM
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.plan import PlannedRun
 from workbench.training.cohort import Cohort, CohortConfig, EvalConfig, arithmetic
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"bc": Bc, "td3bc": Td3Bc, "iql": Iql}
 UNSAVED_SECONDS = 2.0  # a checkpoint is written when one more epoch would leave more than this unsaved
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def train_job(job: Job, tick: Callable[[], None] = lambda: None) -> None:
