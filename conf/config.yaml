@@ -37,6 +37,7 @@ model:
   inputs: null
   head: deterministic
   modes: 5
+  seq_len: null
 
 eval:
   episodes: 10

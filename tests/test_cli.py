@@ -61,6 +61,9 @@ def test_divergence_shows_in_the_exit_status(capsys):
     [
         ("train dataset=file dataset.path=missing.npz", "missing.npz"),
         ("train dataset=file dataset.path=é=1.npz", "\"dataset.path='é=1.npz'\""),
+        ("train optimizer=[adam,sgd]", "drop the brackets"),
+        ("train hydra/launcher=submitit_absent", "bc-workbench[submitit]"),
+        ("collect cartpole --env Pendulum-v1 --out a.npz", "doesn't fit"),
         ("train seed=0,1", "--multirun"),
         ("train --config-dir nowhere", "nowhere"),
         ("eval nowhere", "nowhere"),

@@ -76,7 +76,7 @@ def evaluate(args: argparse.Namespace) -> int:
 
     policy, used = _policy(args.run, args.model), read_run(args.run).config["eval"]
     seed = used["seed"] + used["episodes"] if args.seed is None else args.seed
-    returns = wb.collect(_env(args.env, policy), policy, args.episodes, seed).returns
+    returns = wb.collect(policy.fitting_env(args.env), policy, args.episodes, seed).returns
     print(f"{args.env or policy.env}, {len(returns)} episodes from seed {seed}")
     print(
         f"return: mean {returns.mean():.2f}, std {returns.std():.2f}, min {returns.min():.2f}, max {returns.max():.2f}"
@@ -102,10 +102,13 @@ def inspect(args: argparse.Namespace) -> int:
 
 def collect(args: argparse.Namespace) -> int:
     """Record a saved policy, or a built-in expert, to a file."""
-    from workbench.data.experts import EXPERTS
+    from workbench.data.experts import EXPERTS, built_in
 
-    policy = EXPERTS.get(args.policy) or _policy(Path(args.policy), args.model)
-    data = wb.collect(_env(args.env, policy), policy, args.episodes, args.seed)
+    if policy := EXPERTS.get(args.policy):
+        env = built_in(args.policy).with_env(args.env).env if args.env else policy.env
+    else:
+        env = (policy := _policy(Path(args.policy), args.model)).fitting_env(args.env)
+    data = wb.collect(env, policy, args.episodes, args.seed)
     data.save(args.out)
     print(f"Wrote {data.num_episodes} episodes, {len(data):,} steps, mean return {data.returns.mean():.2f}: {args.out}")
     return 0
@@ -121,12 +124,6 @@ def _policy(run: Path, model: str | None) -> Any:
     from workbench.runs.code import import_code
 
     return wb.load_policy(run, model=import_code("--model", model) if model else None)
-
-
-def _env(given: str | None, policy: Any) -> str:
-    if not (env := given or policy.env):
-        raise ValueError("This policy's data names no env. Pass one, as in --env CartPole-v1.")
-    return env
 
 
 def _columns(text: str) -> list[str | int]:
@@ -198,6 +195,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Flags may come between overrides, which only a subcommand's own parser allows.
     args = commands["train"].parse_intermixed_args(argv[1:]) if argv[:1] == ["train"] else parser.parse_args(argv)
     args.command = shlex.join(["workbench", *argv])
+    sys.path.append(str(Path.cwd()))  # so that `module:name` finds the user's code, as under `python -m`
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

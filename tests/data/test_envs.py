@@ -1,6 +1,5 @@
 import io
 import sys
-from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -94,10 +93,9 @@ def test_only_an_env_that_the_user_typed_imports_its_module(tmp_path, monkeypatc
     assert sys.modules.pop("my_envs")
 
 
-def test_check_env_refuses_an_env_that_does_not_fit():
-    envs.check_env(built_in("cartpole"))
+def test_an_env_that_does_not_fit_is_refused():
     with pytest.raises(ValueError, match="doesn't fit Acrobot-v1"):
-        envs.check_env(replace(built_in("cartpole"), env="Acrobot-v1"))
+        built_in("cartpole").with_env("Acrobot-v1")
 
 
 def test_a_missing_mujoco_names_the_extra(monkeypatch):

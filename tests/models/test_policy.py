@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,3 +78,21 @@ def test_a_mixture_picks_a_side_where_squared_error_goes_between(sweep):
     )
     assert np.abs(between).mean() < 0.5
     assert np.abs(np.abs(sided) - 3).max() < 0.5
+
+
+def test_a_factory_that_has_changed_is_warned_of(sweep):
+    activations = [nn.ReLU]
+    run = sweep(model=lambda inputs, outputs: nn.Sequential(nn.Linear(inputs, outputs), activations[0]()))[0]
+    activations[0] = nn.Tanh
+    with pytest.warns(UserWarning, match="isn't what trained"):
+        run.policy()
+
+
+def test_it_refuses_an_env_that_does_not_fit_or_that_would_import_unasked(sweep, demos):
+    policy = sweep(dataset=replace(demos, env="this:Zen-v0"))[0].policy()
+    with pytest.raises(ValueError, match="needs the module this"):
+        policy.rollout()
+    with pytest.raises(ValueError, match="doesn't fit Pendulum-v1"):
+        policy.rollout("Pendulum-v1")
+    with pytest.raises(ValueError, match="finite"):
+        policy.act([np.nan, 0, 0])

@@ -29,6 +29,7 @@ class HiddenState(Residual):
     def __init__(self, inputs, outputs):
         super().__init__(inputs, outputs)
         self.gain = torch.rand(inputs)  # neither a parameter nor a buffer
+        nn.init.zeros_(self.last.weight)  # so that at first it doesn't show
 
     def forward(self, x):
         return super().forward(x * self.gain)

@@ -71,13 +71,31 @@ def test_a_library_loss_object_counts_with_its_settings():
 def test_the_users_other_modules_count(tmp_path, monkeypatch):
     (tmp_path / "my_settings.py").write_text("WIDTH = 1")
     monkeypatch.syspath_prepend(tmp_path)
-    cells = [
-        "import my_settings\nfactory = lambda: my_settings.WIDTH",
-        "def factory():\n from my_settings import WIDTH",
-    ]
-    before = {from_cell(cell) for cell in cells}
+    cell = "import my_settings\nfactory = lambda: my_settings.WIDTH"
+    before = from_cell(cell)
     sys.modules["my_settings"].WIDTH = 2
-    assert len(before | {from_cell(cell) for cell in cells}) == 4
+    assert from_cell(cell) not in (None, before)
+    assert from_cell("def factory():\n from my_settings import WIDTH") is None
+
+
+def test_a_function_that_borrows_a_librarys_name_is_still_the_users():
+    def scaled(factor):
+        return functools.wraps(torch.nn.functional.cross_entropy)(lambda *arguments: factor)
+
+    assert fingerprint(scaled(1)) != fingerprint(scaled(9))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import numpy as np\nfactory = lambda: np.genfromtxt('w.txt')",
+        "from numpy import loadtxt as weights\nfactory = lambda: weights('w.txt')",
+        "from safetensors.torch import load_file\nfactory = lambda: load_file('w')",
+        "import sys\nfactory = lambda: sys.argv[1]",
+    ],
+)
+def test_code_that_reads_from_outside_has_no_fingerprint(cell):
+    assert from_cell(cell) is None
 
 
 def test_what_cannot_be_followed_has_no_fingerprint():

@@ -1,11 +1,15 @@
 import math
 import random
 import threading
+from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from torch import nn
+
+import workbench as wb
 
 
 def written(results):
@@ -137,6 +141,9 @@ def test_it_says_when_nothing_is_held_out(sweep, capsys):
         ({"name": "../elsewhere"}, "stays inside output_dir"),
         ({"name": "/elsewhere"}, "stays inside output_dir"),
         ({"model.inputs": [0, 3]}, "indices 0 to 2"),
+        ({"model": {"hiden": [32]}}, "Unknown key model.hiden"),
+        ({"dataset": {"path": "x.csv", "evn": "CartPole-v1"}}, "Unknown key dataset.evn"),
+        ({"algo": {"los": len}}, "a name or a class"),
         ({"model.head": "gmm"}, "continuous"),
         ({"model": nn.Linear(3, 3)}, "takes a function"),
         ({"algo.loss": "nowhere:loss"}, "can't be imported"),
@@ -146,3 +153,28 @@ def test_a_mistake_gets_one_message_before_anything_is_written(sweep, tmp_path, 
     with pytest.raises(ValueError, match=message):
         sweep(**axes)
     assert not list(tmp_path.iterdir())
+
+
+def test_one_run_is_never_taken_for_several(sweep, demos, tmp_path, capsys):
+    assert len(sweep(name=["a", "b"])) == 1
+    assert len(sweep("model.seq_len=2,4", model=["mlp", "gru"])) == 3
+    assert "model=mlp has no use for model.seq_len" in capsys.readouterr().err
+    sweep(name="a", dataset={"renamed": demos}, seed=[1])
+    assert wb.load_results(tmp_path / "a").compare("loss").n.tolist() == [2]
+
+
+def test_an_envs_registration_decides_the_id(sweep, monkeypatch):
+    for limit in (3, 5):
+        spec = replace(gymnasium.spec("CartPole-v1"), id="Short-v0", max_episode_steps=limit)
+        monkeypatch.setitem(gymnasium.registry, "Short-v0", spec)
+        runs = sweep("dataset.env=Short-v0", dataset={"label": "cartpole"}, steps_per_epoch=1).runs
+        assert (runs.dataset.item(), runs.return_mean.item()) == ("label", limit)
+
+
+def test_a_captured_encoder_is_copied_and_stays_frozen(sweep):
+    encoder = nn.Sequential(nn.BatchNorm1d(3).eval(), nn.Linear(3, 3))
+    before = encoder[1].weight.clone()
+    network = sweep(model=lambda inputs, outputs: nn.Sequential(encoder, nn.Linear(3, outputs)))[0].policy().network
+    assert torch.equal(encoder[1].weight, before)
+    assert not torch.equal(network[0][1].weight, before)
+    assert not network[0][0].running_mean.any()

@@ -1,5 +1,6 @@
 """Sweeps in other processes: workers, kills, and Hydra's launchers."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -139,3 +140,11 @@ def test_an_env_registered_here_reaches_the_workers_and_counts_as_code(sweep, mo
         return sweep("dataset.env=Still-v0", workers=reward).runs.return_mean.item()
 
     assert (returns(1), returns(2)) == (4, 8)
+
+
+def test_workers_see_the_users_modules_as_they_are_in_memory(sweep, tmp_path, monkeypatch):
+    (tmp_path / "knobs.py").write_text("SCALE = 1")
+    (tmp_path / "knob_loss.py").write_text("import knobs\nloss = lambda outputs, _: 0 * outputs[:, 0] + knobs.SCALE")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("knobs").SCALE = 100
+    assert sweep("algo.loss=knob_loss:loss", workers=2).runs.loss.item() == 100

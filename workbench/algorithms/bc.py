@@ -1,5 +1,6 @@
 """Behavioural cloning: make the demonstrated action likely."""
 
+import copy
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ class Bc:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+        self._own_losses = [copy.deepcopy(learner.options.loss) for _ in learner.policy.modules]
 
     def update(self, batch: Any) -> dict[str, Tensor]:
         outputs, actions, mask = self._forward(batch)
@@ -53,7 +55,7 @@ class Bc:
         if self.learner.options.loss is None:
             return self.learner.head.loss(outputs, actions)
         # One call a run, so that a loss which looks at its whole batch never sees another run's.
-        losses = torch.stack([self.learner.options.loss(*run) for run in zip(outputs, actions, strict=True)])
+        losses = torch.stack([loss(*run) for loss, *run in zip(self._own_losses, outputs, actions, strict=True)])
         if losses.shape != outputs.shape[:2]:
             raise ValueError(
                 f"algo.loss must give the loss of each example, of shape ({outputs.shape[1]},), got "

@@ -25,6 +25,11 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
     if not (records := read_runs(run_folders(folder))):
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
+    names: dict[str, str] = {}
+    for record in records:  # the same data, asked for under another name, is no other setting
+        keys = record.config["dataset"]
+        chosen = [record.info["data"]["fingerprint"], *map(keys.get, ("top_fraction", "max_episodes", "val_split"))]
+        keys["name"] = names.setdefault(repr(chosen), keys["name"])
     return Results(sorted(records, key=lambda record: natural([*settings.config_columns(record).values()])))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,15 +33,10 @@ class Run(Record):
 
     def predictions(self, data: Any) -> pd.DataFrame:
         """The `true` and `predicted` action at each `step` of `data`, a row a `dimension` if they are continuous."""
-        from workbench.data.demonstrations import Demonstrations
-        from workbench.data.episodes import Episodes
         from workbench.data.loading import read_dataset
 
-        if isinstance(data, Demonstrations):
-            data = Episodes.from_arrays(data.obs, data.actions)
-        elif not isinstance(data, Episodes):
-            options = {key: self.config["dataset"].get(key) for key in ("observations", "actions", "action_kind")}
-            data = read_dataset(data, **options)
+        keys = ("observations", "actions", "action_kind") if isinstance(data, str | PathLike) else ()
+        data = read_dataset(data, **{key: self.config["dataset"].get(key) for key in keys})
         predicted = self.policy().predict(data)
         if predicted.shape != data.actions.shape:
             raise ValueError(f"Expected actions of shape {predicted.shape}, got {data.actions.shape}. Check the data.")

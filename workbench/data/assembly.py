@@ -71,7 +71,7 @@ def assemble(
     data = Episodes(*fields, classes=classes, env=env or named_env, notices=tuple(notices))
     try:
         if facts:
-            check_fit(data, facts)
+            check_fit(str(data.env), facts, data.obs_dim, data.classes or data.action_dim)
     except ValueError:
         if env:
             raise

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.data.arrays import whole
+from workbench.data.arrays import listed, whole
 
 if TYPE_CHECKING:
     from workbench.data.episodes import Episodes
@@ -32,7 +32,9 @@ def make_env(env_id: str, **options: Any) -> Any:
 
     module, _, name = env_id.rpartition(":")
     if module and module not in sys.modules:
-        raise ValueError(f"The env {env_id!r} needs the module {module}. If you trust it, import it first.")
+        raise ValueError(
+            f"The env {env_id!r} needs the module {module}. If you trust it, import it, or name the env yourself."
+        )
     try:
         if "mujoco" in str(getattr(gymnasium.registry.get(name), "entry_point", "")):
             with suppress(ImportError):  # by default it prints each warning, and logs it in the working folder
@@ -75,22 +77,17 @@ def env_available(env_id: str) -> bool:
     return True
 
 
-def check_env(episodes: "Episodes") -> None:
-    """Refuse data whose env is unknown, or has spaces that don't fit it."""
-    if episodes.env is not None:
-        check_fit(episodes, env_facts(episodes.env))
-
-
-def check_fit(data: "Episodes", facts: EnvFacts) -> None:
+def check_fit(env_id: str, facts: EnvFacts, obs_dim: int, actions: int | tuple[Any, ...]) -> None:
+    """Refuse data that doesn't fit the env's spaces. `actions` is their classes, or their dimension."""
     wanted = len(facts.bounds[0]) if facts.bounds else tuple(facts.classes or ())
-    found = data.classes if data.discrete else data.action_dim
-    if (facts.obs_dim, wanted) != (data.obs_dim, found):
+    if (facts.obs_dim, wanted) != (obs_dim, actions):
         ours, theirs = (
-            f"{n}-dimensional continuous" if isinstance(n, int) else f"{len(n)} discrete" for n in (found, wanted)
+            f"{n}-dimensional continuous actions" if isinstance(n, int) else f"{len(n)} discrete actions ({listed(n)})"
+            for n in (actions, wanted)
         )
         raise ValueError(
-            f"The data doesn't fit {data.env}: it has {data.obs_dim} observation values and {ours} actions, and the "
-            f"env has {facts.obs_dim} and {theirs} actions. Pass the env that it came from, or choose its columns."
+            f"The data doesn't fit {env_id}: it has {obs_dim} observation values and {ours}, and the "
+            f"env has {facts.obs_dim} and {theirs}. Pass the env that it came from, or choose its columns."
         )
 
 

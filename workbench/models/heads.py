@@ -88,5 +88,8 @@ def log_normal(actions: Tensor, means: Tensor, log_stds: Tensor) -> Tensor:
 
 def make_head(kind: str, size: int, modes: int) -> Head:
     """`size` is the number of discrete actions, or the dimension of a continuous one."""
-    plain: dict[str, Head] = {"categorical": Categorical(size), "deterministic": Deterministic(size)}
-    return (plain | {"bounded": Bounded(size), "gmm": Mixture(size, modes)})[kind]
+    if kind == "gmm":
+        return Mixture(size, modes)
+    if kind == "categorical":
+        return Categorical(size)
+    return Bounded(size) if kind == "bounded" else Deterministic(size)

@@ -36,26 +36,32 @@ class ModelConfig:
         """The policy's network: [batch, inputs] -> [batch, outputs], with an axis of steps if it has a window."""
         with seeded(derive(seed)):
             if self.factory:
-                return _checked(self.factory(inputs, outputs), inputs, outputs, self.window)
+                return _checked(self.factory, inputs, outputs, self.window)
             if self.name == "gru":
                 memory, *hidden = self.hidden
                 return nn.Sequential(Gru(inputs, memory), *mlp(memory, hidden, outputs, self.activation))
             return mlp(inputs, self.hidden, outputs, self.activation)
 
 
-def _checked(network: object, inputs: int, outputs: int, window: int | None) -> nn.Module:
-    """A copy of the user's network, which may share layers with another run's, tried on a batch of zeros."""
+def _checked(factory: Factory, inputs: int, outputs: int, window: int | None) -> nn.Module:
+    """The user's network, tried on a batch of zeros."""
+    network, batch = factory(inputs, outputs), (2, window) if window else (2,)
     if not isinstance(network, nn.Module):
         raise ValueError(f"The model must return a torch.nn.Module, got {type(network).__name__}.")
-    network, batch = copy.deepcopy(network).cpu(), (2, window) if window else (2,)
+    twin = factory(inputs, outputs)
+    if {*network.parameters(), *network.buffers()} & {*twin.parameters(), *twin.buffers()}:
+        network = copy.deepcopy(network)  # the factory hands out a layer that it captured, such as a trained encoder
+    modes = {layer: layer.training for layer in network.modules()}
     with torch.no_grad():
-        result = network.eval()(torch.zeros(*batch, inputs))
+        result = network.cpu().eval()(torch.zeros(*batch, inputs))
+    for layer, training in modes.items():
+        layer.training = training
     got = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
     if got != (*batch, outputs):
         raise ValueError(
             f"Given a tensor of shape {(*batch, inputs)} the model must give {(*batch, outputs)}, got {got}."
         )
-    return network.train()
+    return network
 
 
 def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:

@@ -1,5 +1,6 @@
 """A trained network with all that it needs to act on raw observations."""
 
+import warnings
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from workbench.data.envs import check_fit, env_facts
 from workbench.data.episodes import Episodes
 from workbench.models.heads import Head, make_head
 from workbench.models.networks import Factory, Forward, ModelConfig
 from workbench.runs import store
+from workbench.runs.code import fingerprint
 
 if TYPE_CHECKING:
     from workbench.data.animation import Animation
@@ -79,8 +82,11 @@ class Policy:
     @torch.no_grad()
     def act(self, observation: ArrayLike) -> Any:
         """The action for one observation, or for each of a batch (of parallel episodes, if the policy has memory)."""
-        raw = torch.from_numpy(np.array(observation, dtype=np.float32, ndmin=1))
-        self._check(tuple(raw.shape))
+        values = np.array(observation, dtype=np.float32, ndmin=1)
+        self._check(values.shape)
+        if not np.isfinite(values[..., self.scales.inputs.numpy()]).all():
+            raise ValueError("Expected a finite observation, got NaN or infinity.")
+        raw = torch.from_numpy(values)
         batch = torch.atleast_2d(raw)
         if self.signature.seq_len:
             if self._history and len(batch) != len(self._history[0]):
@@ -104,7 +110,7 @@ class Policy:
 
     @torch.no_grad()
     def predict(self, episodes: Episodes) -> np.ndarray:
-        """The action that it would take at each step of `episodes`; a discrete one as its index in the training data."""
+        """The action that it would take at each step; a discrete one as its index in the training data."""
         self._check(episodes.observations.shape)
         observations, seq_len = torch.tensor(episodes.observations), self.signature.seq_len
         if seq_len is None:
@@ -121,9 +127,16 @@ class Policy:
         """One episode in the env, as an animation that a notebook shows."""
         from workbench.data.animation import animate
 
-        if not (env := env or self.env):
-            raise ValueError('This policy\'s data names no env. Pass one, as in rollout(env="CartPole-v1").')
-        return animate(env, self, seed)
+        return animate(self.fitting_env(env), self, seed)
+
+    def fitting_env(self, env: str | None = None) -> str:
+        """`env`, or else the data's own, once it is seen to fit. Only one that is passed may import its module."""
+        if not (name := env or self.env):
+            raise ValueError('This policy\'s data names no env. Pass one: env="CartPole-v1", or --env CartPole-v1.')
+        ours, discrete = self.signature, self.signature.head == "categorical"
+        actions = tuple(ours.labels or range(ours.size)) if discrete else ours.size
+        check_fit(name, env_facts(name, trusted=env is not None), ours.obs_dim, actions)
+        return name
 
     def export(self, path: str | Path) -> Path:
         """Write the policy, normalisation included, as an ONNX model."""
@@ -161,6 +174,13 @@ def load_policy(run_dir: str | Path, model: Factory | None = None) -> Policy:
         raise ValueError(
             f"The run {record.path} trained your own model, {keys['factory']}, and the store holds no code. "
             "Pass the same factory: load_policy(run_dir, model=factory)."
+        )
+    if not keys.get("factory"):
+        model = None
+    elif record.info.get("model_code") not in (None, fingerprint(model)):
+        warnings.warn(
+            f"The model, or a value that it uses, isn't what trained {record.path}, so the policy may act otherwise.",
+            stacklevel=2,
         )
     try:
         tensors = safetensors.torch.load((record.path / store.POLICY).read_bytes())

@@ -4,11 +4,11 @@ All weights live in one `[runs, size]` tensor, of which each module's parameters
 then a few operations whatever the number of runs and layers, and each module can still be saved by itself.
 """
 
-import copy
 from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
+import cloudpickle
 import torch
 from torch import Tensor, nn
 
@@ -31,6 +31,7 @@ class Stack:
     def __init__(self, modules: Sequence[nn.Module], generators: Sequence[torch.Generator], device: torch.device):
         self.modules = [module.to(device) for module in modules]
         self._generators = generators
+        self._frozen = [layer for module in modules for layer in module.modules() if module.training > layer.training]
         size = sum(parameter.numel() for parameter in modules[0].parameters() if parameter.requires_grad)
         if len(modules) > 1 and size > MOST_WEIGHTS and device.type == "cpu":
             raise Unstackable("the network is too large to gain by it")
@@ -49,6 +50,8 @@ class Stack:
     def train(self, mode: bool) -> None:
         for module in self.modules:
             module.train(mode)
+        for layer in self._frozen:
+            layer.eval()
 
     def _combine(self, modules: Sequence[Any]) -> Forward:
         """Layers that are known become batched products. Any other is called as it is."""
@@ -105,20 +108,18 @@ class Stack:
         first = modules[0]
         if list(first.buffers()) or not all(map(_is_plain, first.modules())):
             raise Unstackable("the network has buffers, hooks, or frozen or tied weights")
-        unchecked = list(copy.deepcopy(modules))
+        if len({tuple(map(_attributes, module.modules())) for module in modules}) > 1:
+            raise Unstackable("the runs' networks differ by more than their weights")
         leaves = {name: self._adopt([m.get_parameter(name) for m in modules]) for name, _ in first.named_parameters()}
-        mapped = torch.vmap(lambda weights, inputs: torch.func.functional_call(first, weights, (inputs,)))
+        return partial(
+            torch.vmap(lambda weights, inputs: torch.func.functional_call(first, weights, (inputs,))), leaves
+        )
 
-        def forward(inputs: Tensor) -> Tensor:
-            outputs = mapped(leaves, inputs)
-            if unchecked:  # a run may differ from the first by more than its weights
-                expected = torch.stack([module(row) for module, row in zip(unchecked, inputs, strict=True)])
-                if not torch.allclose(outputs, expected, rtol=1e-4, atol=1e-6):
-                    raise Unstackable("the network computes something else in a stack")
-                unchecked.clear()
-            return outputs
 
-        return forward
+def _attributes(module: nn.Module) -> bytes:
+    return cloudpickle.dumps(
+        {key: value for key, value in vars(module).items() if key not in ("_parameters", "_modules")}
+    )
 
 
 def _linear(weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:

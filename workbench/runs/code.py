@@ -8,7 +8,6 @@ import dis
 import functools
 import hashlib
 import importlib
-import os
 import pkgutil
 import re
 import sys
@@ -19,10 +18,11 @@ from typing import Any
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 # Names by which code reaches for something that is no value of its own: a file, the environment, other code.
-OUTSIDE_GLOBALS = {"open", "eval", "exec", "input", "globals", "__import__", "environ", "getenv"}
-OUTSIDE_ATTRIBUTES = re.compile(
-    r"load|loadtxt|load_file|safe_load|read_\w+|open|environ|getenv|from_?(file|pretrained)"
+OUTSIDE = re.compile(
+    r"open|environ|getenv|argv|File|memmap|imread|\w*fromtxt|from_?(file|pretrained)"
+    r"|(safe_)?load(txt|mat|_(?!state_dict$)\w+)?|read(_\w+)?"
 )
+OUTSIDE_BUILTINS = {"eval", "exec", "input", "globals", "__import__"}
 # What Python notes in a class about where and how it was made.
 BOOKKEEPING = re.compile(
     r"__(module|doc|dict|weakref|firstlineno|static_attributes|slotnames|annotat\w+|dataclass\w+)__|_abc_impl"
@@ -35,8 +35,6 @@ class Unknowable(Exception):
 
 def import_code(key: str, name: str) -> Any:
     """The function or class that the user named as `module:function`."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # as `python -m workbench` has it
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
@@ -53,7 +51,7 @@ def own_modules(code: object) -> set[str]:
     walk = _Walk()
     walk.follows(code)
     found = {value.__module__ for _, value in walk.seen.values() if isinstance(value, type | FunctionType)}
-    return {name for name in found if not _is_library(name)}
+    return {name for name in found | walk.opened if not _is_library(name)}
 
 
 def _is_library(module: str | None) -> bool:
@@ -70,6 +68,7 @@ def _is_library(module: str | None) -> bool:
 class _Walk:
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
+        self.opened: set[str] = set()  # the user's modules that the code takes attributes from
         self.seen: dict[int, tuple[int, object]] = {}  # holds each object, so that its id is never reused
 
     def follows(self, code: object) -> bool:
@@ -109,10 +108,19 @@ class _Walk:
                 raise Unknowable
             return _release(value.__name__)
         if isinstance(value, type | FunctionType | BuiltinFunctionType) and _is_installed(value):
+            if OUTSIDE.fullmatch(value.__name__):  # under whatever name it was imported
+                raise Unknowable
             return _release(value.__module__), value.__qualname__
         if kind is FunctionType:
             cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
-            return value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), cells, *_globals(value)
+            return (
+                value.__code__,
+                value.__defaults__,
+                value.__kwdefaults__,
+                vars(value),
+                cells,
+                *_globals(value, self.opened),
+            )
         if isinstance(value, type):
             return value.__bases__, *(item for item in vars(value).items() if not BOOKKEEPING.fullmatch(item[0]))
         if kind is property:
@@ -135,7 +143,8 @@ def _is_installed(value: Any) -> bool:
     """Whether its name says it all. A library's decorator or closure may hold the user's own values."""
     if isinstance(value, BuiltinFunctionType):
         return isinstance(value.__self__, ModuleType | type | None) or value.__module__ is not None
-    return _is_library(value.__module__) and "<" not in value.__qualname__
+    homes = value.__module__, getattr(value, "__globals__", {}).get("__name__")  # `wraps` borrows the first
+    return all(map(_is_library, homes)) and "<" not in value.__qualname__
 
 
 def _release(module: str | None) -> tuple[object, ...]:
@@ -147,23 +156,24 @@ def _release(module: str | None) -> tuple[object, ...]:
     return module, str(getattr(sys.modules.get(top), "__version__", "")), file and Path(file).read_bytes()
 
 
-def _globals(function: FunctionType) -> Iterator[object]:
+def _globals(function: FunctionType, opened: set[str]) -> Iterator[object]:
     """The global values that a function names, and what it takes from the user's own modules."""
     steps = list(_instructions(function.__code__))
     attributes = sorted({step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")})
     names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
     modules = [_imported(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-    if OUTSIDE_GLOBALS.intersection(names) or any(OUTSIDE_ATTRIBUTES.fullmatch(name) for name in attributes):
+    if OUTSIDE_BUILTINS.intersection(names) or any(map(OUTSIDE.fullmatch, names + attributes)):
         raise Unknowable
-    values = [*modules, *(function.__globals__.get(name) for name in names)]
-    opened = set()
+    yield from modules  # one of the user's own has no fingerprint here, since a worker would read it from disk
+    values, done = [function.__globals__.get(name) for name in names], set()
     for value in values:
         if not isinstance(value, ModuleType) or _is_library(value.__name__):
             yield value
         elif "getattr" in names:
             raise Unknowable
-        elif value not in opened:
-            opened.add(value)
+        elif value not in done:
+            done.add(value)
+            opened.add(value.__name__)
             values += [vars(value).get(name) for name in attributes]
 
 

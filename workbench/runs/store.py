@@ -94,8 +94,8 @@ def write_epochs(folder: Path, rows: list[Row]) -> None:
 
 def read_run(folder: Path) -> Record:
     """Read one run. A folder that is damaged, or from a later release, is a `ValueError`."""
-    if not folder.is_dir():
-        raise FileNotFoundError(f"There is no run folder at {folder}.")
+    if not folder.is_dir() or (folder / "runs").is_dir():
+        raise FileNotFoundError(f"There is no run at {folder}. A run's folder is <output_dir>/<name>/runs/<id>.")
     name = "run.json"
     try:
         info = json.loads((folder / name).read_bytes())

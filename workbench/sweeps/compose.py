@@ -37,6 +37,8 @@ from omegaconf.errors import (
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # in a wheel, or a checkout
 
+EXTRAS = {"hydra/launcher/joblib": "joblib", "hydra/launcher/submitit": "submitit", "hydra/sweeper/optuna": "optuna"}
+
 Config = dict[str, Any]
 
 
@@ -58,6 +60,9 @@ class Composer:
         """The config that holds Hydra's own settings: swept groups take their first choice, and swept values none."""
         with explained():
             parsed = [self._parse(text) for text in overrides]
+            for each in parsed:
+                if each.key_or_group in ("dataset", "model", "optimizer", "algo") and isinstance(each._value, list):
+                    raise ValueError(f"{each.input_line} is a list. To sweep over choices, drop the brackets.")
             firsts = [_choices([override])[0][0] for override in parsed if self._is_structural(override)]
             master = copy.deepcopy(self._compose(*firsts))
             _apply([each for each in parsed if not self._is_structural(each) and not each.is_sweep_override()], master)
@@ -81,7 +86,11 @@ class Composer:
             in_place = all(
                 self._is_structural(override) or _is_assignment(override) for run in runs for override in run
             )
-            return [self._config(master, run, in_place) for run in runs]
+            outer = HydraConfig.instance().cfg  # of a Hydra application that calls `wb.sweep`
+            try:
+                return [self._config(master, run, in_place) for run in runs]
+            finally:
+                HydraConfig.instance().cfg = outer
 
     def _config(self, master: DictConfig, run: list[Override], in_place: bool) -> Config:
         """Assignments need no copy of the composed config, since the next run assigns to the very same keys."""
@@ -169,6 +178,8 @@ def explained() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         valid = f"The valid ones are {', '.join(error.options)}." if error.options else ""
+        if extra := EXTRAS.get(f"{group}/{choice}".partition("_")[0]):
+            raise ValueError(f"{group}={choice} needs an extra: pip install 'bc-workbench[{extra}]'.") from None
         raise ValueError(f"Unknown {group or 'config'} {choice!r}. {valid}".strip()) from None
     except (MissingMandatoryValue, InterpolationToMissingValueError) as error:
         key = str(error).splitlines()[0].rpartition(": ")[2]

@@ -35,7 +35,11 @@ def execute(
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
         return _search(composer, master, overrides, planner)
     planned = [planner.plan(config) for config in composer.expand(master, overrides)]
-    runs = list({run.path: run for run in planned}.values())  # a run asked for twice trains once
+    runs = list({run.path: run for run in planned}.values())
+    if len(runs) < len(planned):
+        planner.notices[f"{len(planned) - len(runs)} of the runs asked for are the same as others, and count once."] = (
+            None
+        )
     for notice in planner.notices:
         print(f"Note: {notice}", file=sys.stderr)
 
@@ -56,8 +60,8 @@ def execute(
 
 
 def records_of(runs: Sequence[PlannedRun]) -> list[store.Record]:
-    """The stored runs, under the labels that this sweep gave them."""
-    configs = {run.path: run.config for run in runs}
+    """The stored runs, under the labels that this sweep gave them. One that is in two folders is not two seeds."""
+    configs = {run.path: run.config for run in {run.path.name: run for run in runs}.values()}
     return [replace(record, config=configs[record.path]) for record in store.read_runs(filter(Path.exists, configs))]
 
 

@@ -10,6 +10,8 @@ from hydra.core.config_store import ConfigStore
 
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.episodes import Episodes
+from workbench.data.experts import EXPERTS
+from workbench.data.loading import read_dataset
 from workbench.sweeps.compose import escaped, literal
 from workbench.sweeps.rules import RULES
 
@@ -38,19 +40,14 @@ class Keywords(ExitStack):
                 yield f"{key}={','.join(self._choice(key, *choice) for choice in choices)}"
 
     def _choice(self, key: str, label: str | None, value: Any) -> str:
-        if key == "dataset" and isinstance(value, Demonstrations):
-            value = Episodes.from_arrays(value.obs, value.actions)
-        if key == "dataset" and isinstance(value, Episodes):
-            name = self._keep("dataset.path", label or value.name or "data", value, "<{}>")
-            return self._store(key, {"name": escaped(name), "path": escaped(f"<{name}>")})
-        if key == "dataset" and not (isinstance(value, str) and re.fullmatch(r"[\w-]+", value)):
-            if not isinstance(value, str | os.PathLike):
-                raise ValueError(f"dataset= takes Episodes or a path, got {type(value).__name__}. Use load_dataset.")
-            return self._store(key, {"path": escaped(os.fspath(value))} | ({"name": escaped(label)} if label else {}))
+        if key == "dataset":
+            return self._dataset(label, value)
         if key not in OBJECT_KEYS or not callable(value):
             return literal(value)
         if key == "model" and hasattr(value, "forward") and not isinstance(value, type):
             raise ValueError("model= takes a function (obs_dim, outputs) -> nn.Module, so that each run gets its own.")
+        if key == "algo" and not isinstance(value, type):
+            raise ValueError('algo= takes a name or a class. A loss of your own goes in algo={"loss": function}.')
         label = label or getattr(value, "__name__", type(value).__name__).strip("<>")
         if key == "algo.loss":
             return literal(self._keep(key, label, value))
@@ -58,6 +55,19 @@ class Keywords(ExitStack):
         options = getattr(value, "defaults", {}) if key == "algo" else {}
         name = escaped(self._keep(f"{key}.{field}", label, value))
         return self._store(key, {"defaults": ["custom", "_self_"], field: name, **options})
+
+    def _dataset(self, label: str | None, value: Any) -> str:
+        named = {"name": escaped(label)} if label else {}
+        if isinstance(value, Episodes | Demonstrations):
+            data = read_dataset(value)
+            name = self._keep("dataset.path", label or data.name or "data", data, "<{}>")
+            return self._store("dataset", {"name": escaped(name), "path": escaped(f"<{name}>")})
+        if not isinstance(value, str | os.PathLike):
+            raise ValueError(f"dataset= takes Episodes or a path, got {type(value).__name__}. Use load_dataset.")
+        is_word = isinstance(value, str) and re.fullmatch(r"[\w-]+", value)
+        if is_word and (value in ("file", *EXPERTS) or not os.path.exists(value)):  # a config's name
+            return self._store("dataset", {"defaults": [value, "_self_"], **named}) if label else literal(value)
+        return self._store("dataset", {"path": escaped(os.fspath(value)), **named})
 
     def _keep(self, key: str, label: str, value: Any, form: str = "{}") -> str:
         """Remember an object under a label that no other has."""
@@ -77,8 +87,12 @@ class Keywords(ExitStack):
 
 def _are_choices(key: str, values: Mapping[str, Any]) -> bool:
     """Whether a dict labels an axis, as against setting keys of a group: `model={"hidden": [32]}`."""
-    sets_keys = all(f"{key}.{name}" in RULES for name in values)
-    return not sets_keys or any(isinstance(value, Episodes | Demonstrations) for value in values.values())
+    if any(isinstance(value, Episodes | Demonstrations) for value in values.values()):
+        return True
+    could_be = all(
+        value is None or callable(value) or isinstance(value, str | os.PathLike) for value in values.values()
+    )
+    return could_be and not any(f"{key}.{name}" in RULES for name in values)
 
 
 def _labelled(key: str, value: Any) -> list[tuple[str | None, Any]]:

@@ -24,11 +24,12 @@ from workbench.runs.code import fingerprint, import_code
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
 from workbench.sweeps.compose import Config
-from workbench.sweeps.rules import check_config
+from workbench.sweeps.rules import check_config, unused_keys
 from workbench.training.selection import Selection, baselines
 
 Objects = Mapping[tuple[str, str], Any]  # what is in memory, by the config key and the value that stand for it
 CODE_KEYS = (("model", "factory"), ("algo", "loss"), ("algo", "target"))
+UNKNOWN = "?"  # marks the random stand-in for a fingerprint
 READ_OPTIONS = ("env", "observations", "actions", "action_kind", "allow_pickle")
 
 
@@ -53,6 +54,9 @@ class Planner:
 
     def plan(self, config: Config) -> PlannedRun:
         check_config(config)
+        for group, key in unused_keys(config):
+            self.notices[f"{group}={config[group]['name']} has no use for {group}.{key}, and leaves it out."] = None
+            config = {**config, group: {name: value for name, value in config[group].items() if name != key}}
         _check_device(config["device"])
         keys = config["dataset"]
         data, data_print = self._data(str(keys["path"]), json.dumps({key: keys[key] for key in READ_OPTIONS}))
@@ -62,7 +66,7 @@ class Planner:
         own = {
             key: self._code(f"{group}.{key}", str(config[group][key]))
             for group, key in CODE_KEYS
-            if config[group].get(key)
+            if config[group].get(key) and (key != "loss" or "target" not in config["algo"])
         }
         code = {key: value for key, (value, _) in own.items()}
         _check_fit(config, data, code, spread)
@@ -72,6 +76,7 @@ class Planner:
                 config = {**config, "eval": {**config["eval"], "episodes": 0}}
         prints = {
             "code": "".join(digest for _, digest in own.values()) or None,
+            "model_code": own["factory"][1] if "factory" in own and UNKNOWN not in own["factory"][1] else None,
             "objective_code": "".join(own[key][1] for key in ("loss", "target") if key in own) or None,
         }
         info = {**self._about, **prints, "data": {"fingerprint": data_print, **summary}, "baselines": trivial}
@@ -108,21 +113,21 @@ class Planner:
         return code, self._fingerprint(name, code)
 
     def _find_env(self, env_id: str) -> tuple[Any, str]:
-        """The env's registration, which a worker may lack, and the fingerprint of one that isn't Gymnasium's own."""
+        """The env's registration, which a worker may lack, and its fingerprint."""
         if not env_available(env_id):
             self.notices[f"No rollouts: the file names the env {env_id}, which isn't installed."] = None
             return None, ""
         with closing(make_env(env_id)) as env:
             spec = gymnasium.spec(env.spec.id)
-        if str(spec.entry_point).startswith("gymnasium."):
-            return spec, ""
-        creator = spec.entry_point if callable(spec.entry_point) else load_env_creator(str(spec.entry_point))
+        creator: Any = spec.entry_point
+        if isinstance(creator, str) and not creator.startswith("gymnasium."):
+            creator = load_env_creator(creator)
         return spec, self._fingerprint(env_id, (creator, spec.kwargs, spec.max_episode_steps))
 
     def _fingerprint(self, name: str, code: object) -> str:
         if (digest := fingerprint(code)) is None:
             self.notices[f"{name} uses files or objects that can't be fingerprinted, so it trains afresh."] = None
-        return digest or uuid.uuid4().hex
+        return digest or uuid.uuid4().hex + UNKNOWN
 
 
 def sweep_folder(config: Any) -> Path:
@@ -157,6 +162,7 @@ def _check_fit(config: Config, data: Episodes, code: Mapping[str, Any], spread: 
         f"needs episodes or next observations, and {name} has neither": not data.num_episodes
         and data.successors is None,
         "learns from single transitions, so it can't train a model with memory": memory,
+        "has its own loss, and no use for algo.loss": "loss" in code,
         "has no use for model.head=gmm": model["head"] == "gmm",
         "can't scale rewards by the range of the returns, which is 0": algo.get("scale_rewards") and not spread,
     }

@@ -72,6 +72,12 @@ RULES: dict[str, Rule] = {
     "optimizer.name": _one_of("adam", "adamw", "sgd", "rmsprop"),
     "optimizer.betas": _list_of(BELOW_ONE, least=2, most=2),
 }
+IDLE = {
+    "adam": ["momentum", "alpha"],
+    "adamw": ["momentum", "alpha"],
+    "sgd": ["betas", "eps", "alpha"],
+    "rmsprop": ["betas"],
+}
 GROUPS = ("dataset", "model", "optimizer", "algo", "eval")
 OPTIONAL = r"algo\.(?!name)|optimizer\.(?!name|lr)|model\.(hidden|activation|seq_len|factory)"  # only in some choices
 
@@ -92,6 +98,14 @@ def check_config(config: Config) -> None:
             raise ValueError(f"Unknown key {key}. The valid keys there are {valid}.")
     if flat["model.name"] == "gru" and not (flat.get("model.hidden") and flat.get("model.seq_len")):
         raise ValueError("model=gru needs model.seq_len, and at least one layer in model.hidden.")
+
+
+def unused_keys(config: Config) -> list[tuple[str, str]]:
+    """Keys that one choice of a swept group needs, and this one would only seem to obey."""
+    idle = [("optimizer", key) for key in IDLE[config["optimizer"]["name"]]]
+    if "factory" not in config["model"] and config["model"]["name"] == "mlp":
+        idle.append(("model", "seq_len"))
+    return [(group, key) for group, key in idle if config[group].get(key) is not None]
 
 
 def check_value(key: str, value: object) -> None:

@@ -101,7 +101,7 @@ def make_cohort(runs: Sequence[PlannedRun]) -> Cohort:
         gymnasium.registry.setdefault(spec.id, spec)
     shared = CohortConfig(
         algorithm=code.get("target") or ALGORITHMS[config["algo"]["name"]],
-        options={**config["algo"], "loss": code.get("loss")},
+        options={**config["algo"], "loss": code.get("loss", config["algo"].get("loss"))},
         model=ModelConfig(**{**config["model"], "factory": code.get("factory")}),
         eval=EvalConfig(**config["eval"]),
         **{key: config[key] for key in ("batch_size", "epochs", "steps_per_epoch", "device")},

@@ -15,6 +15,8 @@ def run_epoch(step: Callable[[Any], Mapping[str, Tensor]], batches: Iterable[tup
     for batch, size in batches:
         for name, value in step(batch).items():
             if name not in totals:
+                if not isinstance(value, Tensor):
+                    raise ValueError(f"The metric {name} must be a tensor, got {type(value).__name__}.")
                 totals[name] = torch.zeros_like(value, dtype=torch.float32 if value.is_mps else torch.float64)
             totals[name].add_(value.detach(), alpha=size)
             examples[name] += size

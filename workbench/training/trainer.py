@@ -62,6 +62,8 @@ class BcTrainer:
 
     def train_epoch(self, demos: Demonstrations, forward_fn: ForwardFn | None = None) -> BcEpochStats:
         """One pass in a fresh order. `forward_fn(policy, obs)` picks the logits, by default `policy(obs)`."""
+        if not isinstance(demos, Demonstrations):
+            raise ValueError(f"Expected Demonstrations, got {type(demos).__name__}. Episodes has .demonstrations().")
         if demos.is_empty:
             raise ValueError("Expected at least 1 demonstration to train on, got 0.")
         device = next(self.policy.parameters()).device
