@@ -10,7 +10,7 @@ import workbench as wb
 
 
 def test_it_acts_in_the_datas_units_and_repeats_a_constant_action(sweep, controls):
-    policy = wb.load_policy(sweep(dataset=controls, epochs=30).best().path)
+    policy = wb.load_policy(sweep("optimizer.lr=0.01", dataset=controls, epochs=50).best().path)
     assert policy.act([1, 0, 0]) == pytest.approx([110, 0.3], abs=1.5)
     assert (policy.act(controls.observations)[:, 1] == np.float32(0.3)).all()
     with pytest.raises(ValueError, match=r"\(3,\) or \(batch, 3\), got \(2,\)"):
@@ -42,7 +42,7 @@ def test_a_model_of_ones_own_needs_its_factory(sweep, demos):
     run = sweep(model=nn.Linear).best()
     with pytest.raises(ValueError, match="model=factory"):
         wb.load_policy(run.path)
-    with pytest.raises(ValueError, match="doesn't fit"):
+    with pytest.raises(ValueError, match="doesn't fit"), pytest.warns(UserWarning, match="isn't what trained"):
         wb.load_policy(run.path, model=lambda inputs, outputs: nn.Sequential(nn.Linear(inputs, outputs)))
     assert (wb.load_policy(run.path, model=nn.Linear).predict(demos) == run.policy().act(demos.observations)).all()
 

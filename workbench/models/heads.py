@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 LOG_STD_RANGE = (-5.0, 2.0)
+# An expert's actions pile up at their bounds. Narrower modes spend the network on those spikes, and then act badly.
+NARROWEST_MODE = -2.0
 
 
 class Head(Protocol):
@@ -76,7 +78,7 @@ class Mixture:
         logits, means, log_stds = parts.split([1, self.action_dim, self.action_dim], dim=-1)
         # Components that start at one place stay there for long, so each is offset along the diagonal.
         offsets = torch.linspace(-1, 1, self.modes, device=outputs.device).unsqueeze(-1) * (self.modes > 1)
-        return logits.squeeze(-1), means + offsets, log_stds
+        return logits.squeeze(-1), means + offsets, log_stds.clamp(min=NARROWEST_MODE)
 
 
 def log_normal(actions: Tensor, means: Tensor, log_stds: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class ModelConfig:
                 return _checked(self.factory, inputs, outputs, self.window)
             if self.name == "gru":
                 memory, *hidden = self.hidden
-                return nn.Sequential(Gru(inputs, memory), *mlp(memory, hidden, outputs, self.activation))
+                return nn.Sequential(Gru(inputs, memory), *mlp(memory, hidden, outputs, self.activation, 0.01))
             return mlp(inputs, self.hidden, outputs, self.activation)
 
 
@@ -64,19 +64,23 @@ def _checked(factory: Factory, inputs: int, outputs: int, window: int | None) ->
     return network
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str, last_gain: float = 1.0) -> nn.Sequential:
     sizes, (kind, gain) = [inputs, *hidden], ACTIVATIONS[activation]
     layers: list[nn.Module] = []
     for before, after in pairwise(sizes):
-        layers += [_orthogonal(before, after, gain), kind()]
-    return nn.Sequential(*layers, _orthogonal(sizes[-1], outputs))
+        layers += [_orthogonal(before, after, max(gain, _widening(before, after))), kind()]
+    return nn.Sequential(*layers, _orthogonal(sizes[-1], outputs, last_gain))
 
 
-def _orthogonal(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-    """Orthogonal weights spread a few inputs' variance over many units, which then start out almost linear and learn
-    slowly. So a layer that widens gets at least the gain that gives each unit the variance of an input."""
+def _widening(inputs: int, outputs: int) -> float:
+    """The gain that gives each unit an input's variance. With less, a few inputs' is spread so thinly over many units
+    that they start out almost linear, and learn slowly."""
+    return math.sqrt(outputs / inputs)
+
+
+def _orthogonal(inputs: int, outputs: int, gain: float) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight, max(gain, math.sqrt(outputs / inputs)))
+    nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
 
@@ -97,8 +101,8 @@ class Gru(nn.Module):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.from_input = _orthogonal(inputs, 3 * size)
-        self.from_state = _orthogonal(size, 3 * size)
+        self.from_input = _orthogonal(inputs, 3 * size, _widening(inputs, 3 * size))
+        self.from_state = _orthogonal(size, 3 * size, 1.0)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return gru(inputs, self.from_input, self.from_state)
