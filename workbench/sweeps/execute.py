@@ -36,11 +36,9 @@ def execute(
         return _search(composer, master, overrides, planner)
     planned = [planner.plan(config) for config in composer.expand(master, overrides)]
     runs = list({run.path: run for run in planned}.values())
-    if len(runs) < len(planned):
-        planner.notices[f"{len(planned) - len(runs)} of the runs asked for are the same as others, and count once."] = (
-            None
-        )
-    for notice in planner.notices:
+    if repeats := len(planned) - len(runs):
+        planner.notices.append(f"{repeats} of the runs asked for are the same as others, and count once.")
+    for notice in dict.fromkeys(planner.notices):
         print(f"Note: {notice}", file=sys.stderr)
 
     workers = runs[0].config["workers"] or (cores() if runs[0].config["device"] == "cpu" else 1)

@@ -44,7 +44,7 @@ class Planner:
     """Plans a sweep's runs. Each dataset is read once, and each piece of code fingerprinted once."""
 
     def __init__(self, objects: Objects, command: str) -> None:
-        self.notices: dict[str, None] = {}  # what the user should know, in order and once each
+        self.notices: list[str] = []  # what the user should know
         self._objects = objects
         libraries = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "gymnasium")}
         versions = {"bc-workbench": __version__, "python": platform.python_version(), **libraries}
@@ -55,7 +55,7 @@ class Planner:
     def plan(self, config: Config) -> PlannedRun:
         check_config(config)
         for group, key in unused_keys(config):
-            self.notices[f"{group}={config[group]['name']} has no use for {group}.{key}, and leaves it out."] = None
+            self.notices.append(f"{group}={config[group]['name']} has no use for {group}.{key}, and leaves it out.")
             config = {**config, group: {name: value for name, value in config[group].items() if name != key}}
         _check_device(config["device"])
         keys = config["dataset"]
@@ -87,7 +87,7 @@ class Planner:
         options = json.loads(options_json)
         if (data := self._objects.get(("dataset.path", path))) is None:
             data = read_dataset(path, **options)
-            self.notices |= dict.fromkeys(f"{data.name}: {notice}" for notice in data.notices)
+            self.notices += [f"{data.name}: {notice}" for notice in data.notices]
         elif unused := [key for key in ("observations", "actions", "action_kind") if options[key] is not None]:
             raise ValueError(f"dataset.{unused[0]} is for reading a file. Pass it to load_dataset instead.")
         elif options["env"]:
@@ -99,7 +99,7 @@ class Planner:
         train, val = selection.apply(data)
         if selection.val_fraction and not len(val):
             held = f"{data.num_episodes} episodes" if data.num_episodes else f"{len(data)} rows"
-            self.notices[f"No validation: val_fraction={selection.val_fraction} of {held} is less than one."] = None
+            self.notices.append(f"No validation: val_fraction={selection.val_fraction} of {held} is less than one.")
         sizes = {"train_steps": len(train), "train_episodes": train.num_episodes}
         sizes |= {"val_steps": len(val), "val_episodes": val.num_episodes}
         spread = float(np.ptp(train.returns)) if len(train.returns) else 0.0
@@ -115,7 +115,7 @@ class Planner:
     def _find_env(self, env_id: str) -> tuple[Any, str]:
         """The env's registration, which a worker may lack, and its fingerprint."""
         if not env_available(env_id):
-            self.notices[f"No rollouts: the file names the env {env_id}, which isn't installed."] = None
+            self.notices.append(f"No rollouts: the file names the env {env_id}, which isn't installed.")
             return None, ""
         with closing(make_env(env_id)) as env:
             spec = gymnasium.spec(env.spec.id)
@@ -126,7 +126,7 @@ class Planner:
 
     def _fingerprint(self, name: str, code: object) -> str:
         if (digest := fingerprint(code)) is None:
-            self.notices[f"{name} uses files or objects that can't be fingerprinted, so it trains afresh."] = None
+            self.notices.append(f"{name} uses files or objects that can't be fingerprinted, so it trains afresh.")
         return digest or uuid.uuid4().hex + UNKNOWN
 
 
