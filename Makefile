@@ -12,11 +12,12 @@ sweep: .venv/.core
 lab: .venv/.notebooks
 	$(BIN)/jupyter lab notebooks
 
+# The tests start many interpreters side by side, so each keeps to one thread and reuses the others' bytecode.
 test: .venv/.everything
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --nbmake tests notebooks
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal --nbmake tests notebooks
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
