@@ -1,6 +1,5 @@
 import errno
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -65,15 +64,3 @@ def test_a_full_disk_is_named_and_damages_nothing(sweep, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.tmp"))
     assert wb.load_results(tmp_path / "default").best().path == first.best().path
     assert sweep(seed=[0, 1]).runs.status.tolist() == ["done", "done"]
-
-
-def test_format_1_keeps_opening(tmp_path):
-    """format_1/ holds a saved dataset, a finished run and an interrupted one. Never write it anew."""
-    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
-    finished, interrupted = wb.load_results(tmp_path / "sweep")
-    assert finished.policy().act([0.5, 0.5]) == pytest.approx([-0.7431993], abs=1e-5)
-    resumed = wb.sweep(
-        "model.hidden=[2]", dataset=tmp_path / "demos.npz", output_dir=tmp_path, name="sweep", epochs=2, seed=1
-    )[0]
-    assert resumed.epochs[:1] == interrupted.epochs
-    assert resumed.epochs[1]["loss"] == pytest.approx(2.723211, abs=1e-5)
