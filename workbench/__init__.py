@@ -14,7 +14,7 @@ _EXPORTS = {
     "data.demonstrations": ["Demonstrations"],
     "data.envs": ["collect"],
     "data.episodes": ["Episodes", "concat"],
-    "data.loading": ["load_dataset"],
+    "data.reading.loading": ["load_dataset"],
     "models.policy": ["Policy", "load_policy"],
     "algorithms.bc": ["compute_bc_loss"],
     "training.trainer": ["BcConfig", "BcEpochStats", "BcTrainer"],

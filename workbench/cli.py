@@ -22,8 +22,8 @@ TRAIN_EXAMPLES = """examples:
 
 def train(args: argparse.Namespace) -> int:
     """Train one run, or with -m a sweep."""
-    from workbench.sweeps.compose import Composer, explained
     from workbench.sweeps.execute import execute, failures
+    from workbench.sweeps.hydra.compose import Composer, explained
 
     composer = Composer(args.config_dir, args.config_name, args.config_path)
     if args.cfg or args.info:
@@ -51,7 +51,7 @@ def _save_curves(results: Any, path: Path) -> Path:
     import matplotlib
     import numpy as np
 
-    from workbench.runs.store import write_atomically
+    from workbench.runs.files import write_atomically
 
     matplotlib.use("Agg")
     image = io.BytesIO()
@@ -62,7 +62,7 @@ def _save_curves(results: Any, path: Path) -> Path:
 
 def report(args: argparse.Namespace) -> int:
     """Write one self-contained HTML page about a sweep."""
-    from workbench.analysis.report import write_report
+    from workbench.analysis.views.report import write_report
 
     out = args.out or args.folder / "report.html"
     write_report(wb.load_results(args.folder), out)
@@ -87,7 +87,7 @@ def evaluate(args: argparse.Namespace) -> int:
 def inspect(args: argparse.Namespace) -> int:
     """Say what a dataset holds, and what in it would spoil cloning."""
     from workbench.data.checks import describe
-    from workbench.data.loading import read_dataset
+    from workbench.data.reading.loading import read_dataset
 
     options = {key: vars(args)[key] for key in ("env", "observations", "actions", "action_kind", "allow_pickle")}
     data = read_dataset(args.file, **options)
@@ -102,7 +102,7 @@ def inspect(args: argparse.Namespace) -> int:
 
 def collect(args: argparse.Namespace) -> int:
     """Record a saved policy, or a built-in expert, to a file."""
-    from workbench.data.experts import EXPERTS, built_in
+    from workbench.data.envs.experts import EXPERTS, built_in
 
     if policy := EXPERTS.get(args.policy):
         env = built_in(args.policy).with_env(args.env).env if args.env else policy.env

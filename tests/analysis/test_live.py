@@ -4,8 +4,8 @@ from unittest.mock import Mock
 import IPython.display
 import pytest
 
-from workbench.analysis.live import LiveCurves, frame
 from workbench.analysis.results import Results
+from workbench.analysis.views.live import LiveCurves, frame
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def display(monkeypatch):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr("workbench.analysis.live.time", clock)
+    monkeypatch.setattr("workbench.analysis.views.live.time", clock)
     return clock
 
 

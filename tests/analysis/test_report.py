@@ -3,8 +3,8 @@ import re
 import matplotlib.pyplot as plt
 import pytest
 
-from workbench.analysis.report import write_report
 from workbench.analysis.results import Results
+from workbench.analysis.views.report import write_report
 
 MARKUP = "<script>alert(1)</script>"
 

@@ -47,7 +47,7 @@ def test_a_damaged_run_is_reported_and_skipped(records, save):
 
 def test_analysis_never_imports_torch(records, save):
     code = (
-        "import sys, workbench as wb; from workbench.analysis.report import write_report\n"
+        "import sys, workbench as wb; from workbench.analysis.views.report import write_report\n"
         "results = wb.load_results(sys.argv[1]); results.best(); write_report(results, results[0].path / 'r')\n"
         "print({'torch', 'scipy.stats'} & set(sys.modules))"
     )

@@ -91,8 +91,8 @@ def measure(reader, kind, path, budget):
     import psutil  # noqa: F401
     import pyarrow.dataset  # noqa: F401
 
-    from workbench.data.formats import arrow, hdf5, npz, text  # noqa: F401
-    from workbench.data.loading import read_dataset
+    from workbench.data.reading.formats import arrow, hdf5, npz, text  # noqa: F401
+    from workbench.data.reading.loading import read_dataset
 
     before, seconds, peaks = memory("VmRSS"), [], []
     while sum(seconds) < budget:

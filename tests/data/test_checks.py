@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 
 RNG = np.random.default_rng(0)
 X, Y, NOISE = RNG.normal(size=(3, 600))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 
 X, Y, ACTION = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5], [9.0, 8.0, 7.0, 6.0, 5.0, 4.0], [0, 1, 1, 0, 1, 0]
 XY, JUNK = np.column_stack([X, Y]), [7.5] * 6

@@ -8,9 +8,9 @@ from PIL import Image
 
 import workbench as wb
 from workbench.data import envs
-from workbench.data.animation import MAX_SIDE, animate
-from workbench.data.experts import EXPERTS, built_in
-from workbench.data.loading import read_dataset
+from workbench.data.envs.animation import MAX_SIDE, animate
+from workbench.data.envs.experts import EXPERTS, built_in
+from workbench.data.reading.loading import read_dataset
 
 
 class Endless(gymnasium.Env):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 
 
 def make(lengths=(2, 3, 1), **options):

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 
 OBS = np.arange(10, dtype=np.float32).reshape(5, 2)
 ACTIONS, REWARDS = np.float32([[0.5], [1.5], [2.5], [3.5], [4.5]]), np.float32([1, 2, 3, 4, 5])

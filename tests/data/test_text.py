@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 
 CLEAN = "x,y,action,reward,done\n0.5,-1.25,1,1,0\n1500.5,2,0,0.5,1\n3,0.004,1,1,1\n"
 HEADER, *ROWS = CLEAN.splitlines()

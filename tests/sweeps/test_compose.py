@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from workbench.sweeps.compose import CONF, Composer, literal
+from workbench.sweeps.hydra.compose import CONF, Composer, literal
 
 COMPOSER = Composer()
 

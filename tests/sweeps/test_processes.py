@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from torch import nn
 
 import workbench as wb
-from workbench.sweeps.compose import Composer
+from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.jobs import make_jobs
 from workbench.sweeps.plan import Planner
 

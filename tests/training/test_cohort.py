@@ -9,7 +9,7 @@ from workbench.algorithms.iql import Iql
 from workbench.algorithms.optimizers import OptimizerConfig
 from workbench.algorithms.td3bc import Td3Bc
 from workbench.models.networks import ModelConfig
-from workbench.sweeps.compose import Composer
+from workbench.sweeps.hydra.compose import Composer
 from workbench.training.cohort import Cohort, CohortConfig, EvalConfig
 from workbench.training.examples import Examples, fit_scales, shuffle, windows
 from workbench.training.selection import Selection, baselines

@@ -154,13 +154,13 @@ class Results:
         self, metrics: Keys = None, x: str = "epoch", color: Keys = None, facet: Keys = None, ax: Any = None
     ) -> np.ndarray:
         """Draw `curves(metrics, x)`, a line a setting with a band over its seeds, and return the axes."""
-        from workbench.analysis.curves import draw_curves
+        from workbench.analysis.views.curves import draw_curves
 
         return draw_curves(self.curves(metrics, x), self.runs, self.varied, x, color, facet, ax)
 
     def plot_comparison(self, metric: str | None = None, top: int = 25, ax: Any = None) -> np.ndarray:
         """Draw the `top` rows of `compare(metric)` over their seeds, a panel a scale, and return the axes."""
-        from workbench.analysis.plots import draw_comparison
+        from workbench.analysis.views.plots import draw_comparison
 
         scores, metric = self._scores(metric)
         table = statistics.judge(scores, metric, ["setting", *self.varied], self.scales(metric))
@@ -168,7 +168,7 @@ class Results:
 
     def plot_heatmap(self, metric: str | None = None, x: str | None = None, ax: Any = None) -> Any:
         """Draw `compare(metric)` with a column for each value of `x` and a row for each of the other keys'."""
-        from workbench.analysis.plots import draw_heatmap
+        from workbench.analysis.views.plots import draw_heatmap
 
         scores, metric = self._scores(metric, one_scale=True)
         return draw_heatmap(statistics.judge(scores, metric, self.varied), metric, self.varied, x, ax)

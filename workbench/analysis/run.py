@@ -33,7 +33,7 @@ class Run(Record):
 
     def predictions(self, data: Any) -> pd.DataFrame:
         """The `true` and `predicted` action at each `step` of `data`, a row a `dimension` if they are continuous."""
-        from workbench.data.loading import read_dataset
+        from workbench.data.reading.loading import read_dataset
 
         keys = ("observations", "actions", "action_kind") if isinstance(data, str | PathLike) else ()
         data = read_dataset(data, **{key: self.config["dataset"].get(key) for key in keys})
@@ -50,7 +50,7 @@ class Run(Record):
 
     def plot_predictions(self, data: Any, ax: Any = None) -> Any:
         """Draw `predictions(data)`: a confusion matrix, or predicted against true actions."""
-        from workbench.analysis import plots
+        from workbench.analysis.views import plots
 
         table = self.predictions(data)
         return plots.draw_actions(table, ax) if "dimension" in table else plots.draw_confusion(table, ax)

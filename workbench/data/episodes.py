@@ -66,7 +66,7 @@ class Episodes:
         env: str | None = None,
     ) -> "Episodes":
         """Copies of these arrays, a row a step. Unless `env` says otherwise, float actions are continuous."""
-        from workbench.data.assembly import assemble, convert
+        from workbench.data.reading.assembly import assemble, convert
 
         given = dict(zip(STEP_FIELDS, (observations, actions, rewards, terminated, truncated), strict=True))
         given |= {"next_observations": next_observations, "episode_ids": episode_ids}
@@ -164,7 +164,7 @@ class Episodes:
 
     def with_env(self, env_id: str) -> "Episodes":
         """The same steps for this env, which decides the kind of action and must fit them."""
-        from workbench.data.assembly import assemble
+        from workbench.data.reading.assembly import assemble
 
         fitted = assemble({"observations": self.observations, "actions": self.raw_actions}, env=env_id)
         return replace(self, env=env_id, actions=fitted.actions, classes=fitted.classes)
@@ -214,7 +214,7 @@ class Episodes:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file that `load_dataset` reads back unchanged."""
-        from workbench.data.formats.saved import write
+        from workbench.data.reading.formats.saved import write
 
         write(self, path)
 

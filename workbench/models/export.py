@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from workbench.models.policy import Policy, window
-from workbench.runs.store import write_atomically
+from workbench.runs.files import write_atomically
 
 
 class _Graph(nn.Module):

@@ -20,7 +20,7 @@ from workbench.runs import store
 from workbench.runs.code import fingerprint
 
 if TYPE_CHECKING:
-    from workbench.data.animation import Animation
+    from workbench.data.envs.animation import Animation
 
 CHUNK = 512  # examples in one forward pass when nothing is learnt: a stack's activations stay in cache
 
@@ -125,7 +125,7 @@ class Policy:
 
     def rollout(self, env: str | None = None, seed: int = 0) -> "Animation":
         """One episode in the env, as an animation that a notebook shows."""
-        from workbench.data.animation import animate
+        from workbench.data.envs.animation import animate
 
         return animate(self.fitting_env(env), self, seed)
 

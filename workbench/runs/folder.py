@@ -13,6 +13,7 @@ import filelock
 import safetensors
 
 from workbench.runs import store
+from workbench.runs.files import write_atomically
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -62,7 +63,7 @@ class RunFolder:
 
     def checkpoint(self, rows: list[store.Row], state: Mapping[str, "Tensor"]) -> None:
         """The rows go into the same file as the state, so that the two always agree."""
-        store.write_atomically(self.path / store.CHECKPOINT, _serialise(state, rows=json.dumps(rows)))
+        write_atomically(self.path / store.CHECKPOINT, _serialise(state, rows=json.dumps(rows)))
         store.write_epochs(self.path, rows)
 
     def restore(self) -> tuple[list[store.Row], dict[str, "Tensor"]]:
@@ -77,7 +78,7 @@ class RunFolder:
 
     def finish(self, rows: list[store.Row], tensors: Mapping[str, "Tensor"], signature: Mapping[str, Any]) -> None:
         policy = _serialise(tensors)
-        store.write_atomically(self.path / store.POLICY, policy)
+        write_atomically(self.path / store.POLICY, policy)
         self._end(rows, {"policy": signature, "policy_bytes": len(policy)}, "done", None)
 
     def diverge(self, rows: list[store.Row]) -> None:

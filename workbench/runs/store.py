@@ -1,11 +1,9 @@
 """A run's folder: how it is written, and how it is read while others may be writing."""
 
 import csv
-import errno
 import io
 import json
 import os
-import uuid
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from workbench.runs.files import write_atomically
 
 FORMAT = 1
 STATUSES = ("running", "done", "failed", "diverged")
@@ -28,8 +28,6 @@ HOUSEKEEPING = ("name", "output_dir", "fuse", "rerun", "workers", "max_runs", "o
 DATA_SOURCE = tuple(
     f"dataset.{key}" for key in ("name", "path", "observations", "actions", "action_kind", "allow_pickle")
 )
-
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 Row = dict[str, float]
 
@@ -57,19 +55,6 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        advice = ". Free some space and run it again; what was finished is kept" if error.errno in NO_ROOM else ""
-        raise OSError(error.errno, f"Can't write {path}: {error.strerror}{advice}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_config(folder: Path, config: Mapping[str, Any]) -> None:

@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.analysis.live import LiveCurves
 from workbench.analysis.results import Results
-from workbench.sweeps.compose import Composer
+from workbench.analysis.views.live import LiveCurves
 from workbench.sweeps.execute import execute, failures, records_of
-from workbench.sweeps.keywords import Keywords
+from workbench.sweeps.hydra.compose import Composer
+from workbench.sweeps.hydra.keywords import Keywords
 from workbench.sweeps.plan import PlannedRun
 
 

@@ -1,19 +1,16 @@
 """A sweep from its overrides to its records, as the command and `wb.sweep` both run it."""
 
-import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
-
 from workbench.runs import store
-from workbench.sweeps.compose import Composer, explained, resolve
+from workbench.sweeps.hydra.compose import Composer, Config
+from workbench.sweeps.hydra.launchers import launch
+from workbench.sweeps.hydra.search import search
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
-from workbench.sweeps.launchers import launch
 from workbench.sweeps.plan import Objects, PlannedRun, Planner
 from workbench.sweeps.progress import Progress
 from workbench.sweeps.rules import check_value
@@ -33,7 +30,8 @@ def execute(
     master = composer.master(overrides, multirun)
     planner = Planner(objects, command)
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
-        return _search(composer, master, overrides, planner)
+        check_value("name", master.name)
+        return search(composer, master, overrides, partial(_train_trials, planner))
     planned = [planner.plan(config) for config in composer.expand(master, overrides)]
     runs = list({run.path: run for run in planned}.values())
     if repeats := len(planned) - len(runs):
@@ -95,29 +93,7 @@ def _train_here(jobs: Sequence[Job], tick: Callable[[], None] = lambda: None) ->
         train_job(job, tick)
 
 
-def _search(composer: Composer, master: DictConfig, overrides: Sequence[str], planner: Planner) -> list[store.Record]:
-    """Let another sweeper, such as Optuna's, choose the runs one by one."""
-    metrics = ", ".join(store.COLUMNS[2:])
-    if master.objective is None:
-        raise ValueError(f"This sweeper needs a metric to optimise: set objective= to one of {metrics}.")
-    check_value("name", master.name)
-    with explained():
-        trials = Path(master.hydra.sweep.dir).absolute() / "trials.txt"  # they may train in other processes
-        composer.hydra.multirun(composer.config_name, partial(_trial, planner, trials), list(overrides))
-    return store.read_runs(map(Path, dict.fromkeys(trials.read_text("utf-8").splitlines())))
-
-
-def _trial(planner: Planner, trials: Path, config: DictConfig) -> float:
-    run = planner.plan(resolve(config))
-    _train_here(_unfinished([Job([run])]))
-    trials.parent.mkdir(parents=True, exist_ok=True)
-    with trials.open("a", encoding="utf-8") as file:
-        print(run.path, file=file)
-    record = store.read_run(run.path)
-    if record.info["status"] != "done":
-        return -math.inf if "maximize" in str(HydraConfig.get().sweeper.get("direction")).lower() else math.inf
-    if config.objective not in record.epochs[-1]:
-        raise ValueError(
-            f"objective={config.objective} isn't measured here. These are: {', '.join(record.epochs[-1])}."
-        )
-    return record.epochs[-1][config.objective]
+def _train_trials(planner: Planner, configs: Sequence[Config]) -> list[store.Record]:
+    runs = [planner.plan(config) for config in configs]
+    _train_here(_unfinished([Job([run]) for run in runs]))
+    return records_of(runs)

@@ -19,11 +19,11 @@ from gymnasium.envs.registration import load_env_creator
 from workbench import __version__
 from workbench.data.envs import env_available, make_env
 from workbench.data.episodes import Episodes
-from workbench.data.loading import read_dataset
+from workbench.data.reading.loading import read_dataset
 from workbench.runs.code import fingerprint, import_code
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
-from workbench.sweeps.compose import Config
+from workbench.sweeps.hydra.compose import Config
 from workbench.sweeps.rules import check_config, unused_keys
 from workbench.training.selection import Selection, baselines
 

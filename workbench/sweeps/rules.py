@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from workbench.runs.store import flatten
-from workbench.sweeps.compose import Config
+from workbench.sweeps.hydra.compose import Config
 
 Rule = tuple[str, Callable[[Any], Any]]  # what the value must be, in words and as a test
 

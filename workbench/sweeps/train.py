@@ -18,7 +18,7 @@ from workbench.algorithms.optimizers import OptimizerConfig
 from workbench.algorithms.td3bc import Td3Bc
 from workbench.models.networks import ModelConfig
 from workbench.models.policy import policy_tensors
-from workbench.runs.store import NO_ROOM
+from workbench.runs.files import NO_ROOM
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.plan import PlannedRun
 from workbench.training.cohort import Cohort, CohortConfig, EvalConfig, arithmetic

@@ -158,7 +158,7 @@ def collect(env: Any, policy: Any, episodes: int, seed: int = 0) -> "Episodes":
     The policy is a callable on one observation, or has `act` and perhaps `reset`. The action recorded is the one that
     the env received, after clipping.
     """
-    from workbench.data.assembly import assemble, convert
+    from workbench.data.reading.assembly import assemble, convert
 
     seeds = range(whole("seed", seed, least=0), seed + whole("episodes", episodes))
     with ExitStack() as stack:

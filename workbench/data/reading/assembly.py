@@ -10,9 +10,9 @@ import numpy as np
 
 from workbench.data.actions import encode, guess_kind
 from workbench.data.arrays import Locate, at_row, flags, floats, rows, whole
-from workbench.data.boundaries import END_FLAGS, Arrays, classify_ends, find_ends, regroup
 from workbench.data.envs import check_fit, env_facts
 from workbench.data.episodes import Episodes
+from workbench.data.reading.boundaries import END_FLAGS, Arrays, classify_ends, find_ends, regroup
 
 VECTORS = ("observations", "next_observations")
 FLAGS = (*END_FLAGS, "episode_starts")

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from workbench.data import cells
-from workbench.data.formats import READERS, data_files, signature
-from workbench.data.formats.objects import unpack
-from workbench.data.table import IMAGE, Column, Table, require_memory
+from workbench.data.reading import cells
+from workbench.data.reading.formats import READERS, data_files, signature
+from workbench.data.reading.formats.objects import unpack
+from workbench.data.reading.table import IMAGE, Column, Table, require_memory
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from workbench.data import names
-from workbench.data.cells import is_value
-from workbench.data.table import Column, Table, require_memory
+from workbench.data.reading import names
+from workbench.data.reading.cells import is_value
+from workbench.data.reading.table import Column, Table, require_memory
 
 SAMPLE = 200  # rows that decide the layout
 Rows = list[list[str]]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data import cells, names
 from workbench.data.arrays import listed, rows
-from workbench.data.assembly import assemble, convert
 from workbench.data.episodes import Episodes
-from workbench.data.table import Column, Table, require_memory, unroll
+from workbench.data.reading import cells, names
+from workbench.data.reading.assembly import assemble, convert
+from workbench.data.reading.table import Column, Table, require_memory, unroll
 
 
 def interpret(table: Table, *, env: str | None, observations: Any, actions: Any, action_kind: str | None) -> Episodes:

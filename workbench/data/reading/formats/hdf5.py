@@ -11,8 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from workbench.data import names
-from workbench.data.table import IMAGE, Column, Table, stack
+from workbench.data.reading import names
+from workbench.data.reading.table import IMAGE, Column, Table, stack
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:

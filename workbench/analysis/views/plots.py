@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from workbench.analysis.settings import categories, labels, number, references
 from workbench.analysis.statistics import direction
-from workbench.analysis.style import INK, mark, panels, plain
+from workbench.analysis.views.style import INK, mark, panels, plain
 from workbench.analysis.wording import PALETTE, better
 
 VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c"}

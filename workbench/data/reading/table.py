@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data import cells, names
 from workbench.data.arrays import Locate, at_row
+from workbench.data.reading import cells, names
 
 
 @dataclass(frozen=True)

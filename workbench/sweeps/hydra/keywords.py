@@ -9,10 +9,10 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 from workbench.data.demonstrations import Demonstrations
+from workbench.data.envs.experts import EXPERTS
 from workbench.data.episodes import Episodes
-from workbench.data.experts import EXPERTS
-from workbench.data.loading import read_dataset
-from workbench.sweeps.compose import escaped, literal
+from workbench.data.reading.loading import read_dataset
+from workbench.sweeps.hydra.compose import escaped, literal
 from workbench.sweeps.rules import RULES
 
 LIST_KEYS = ("model.hidden", "model.inputs", "optimizer.betas", "dataset.observations", "dataset.actions")

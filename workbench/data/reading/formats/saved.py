@@ -2,14 +2,14 @@
 
 import json
 import os
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from workbench.data.episodes import STEP_FIELDS, Episodes
-from workbench.data.formats import READERS
+from workbench.data.reading.formats import READERS
+from workbench.runs.files import replacing
 
 FORMAT = 1
 HEADER = "workbench"
@@ -26,13 +26,8 @@ def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
     }
     arrays[HEADER] = np.array(json.dumps(header))
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            np.savez(file, **arrays)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
 
 
 def read(archive: "np.lib.npyio.NpzFile") -> Episodes:

@@ -11,8 +11,8 @@ from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from workbench.data.episodes import Episodes
-from workbench.data.formats import objects, saved, signature
-from workbench.data.table import Column, Table, require_memory
+from workbench.data.reading.formats import objects, saved, signature
+from workbench.data.reading.table import Column, Table, require_memory
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table | Episodes:

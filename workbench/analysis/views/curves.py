@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from workbench.analysis.settings import Keys, as_list, categories, follows, references, spell
-from workbench.analysis.style import INK, mark, panels, plain
+from workbench.analysis.views.style import INK, mark, panels, plain
 from workbench.analysis.wording import PALETTE, caption
 
 DASHES = ("-", "--", ":", "-.")

@@ -13,7 +13,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from workbench.sweeps.compose import Composer, literal
+from workbench.sweeps.hydra.compose import Composer, literal
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.workers import Workers, by_value, die_with
 

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from workbench.data import names
-from workbench.data.table import Column, Table, array, require_memory
+from workbench.data.reading import names
+from workbench.data.reading.table import Column, Table, array, require_memory
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
-from workbench.data import names
 from workbench.data.arrays import listed
 from workbench.data.episodes import Episodes
-from workbench.data.table import Table
+from workbench.data.reading import names
+from workbench.data.reading.table import Table
 
 READERS = {
     "npz": (".npz", ".npy"),

@@ -4,8 +4,8 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
-from workbench.data.formats import data_files, signature
-from workbench.data.table import Table, stack
+from workbench.data.reading.formats import data_files, signature
+from workbench.data.reading.table import Table, stack
 
 
 def locate(dataset_id: str) -> Path:
@@ -25,12 +25,12 @@ def locate(dataset_id: str) -> Path:
 def read(folder: Path, files: ExitStack) -> Table:
     metadata = json.loads((folder / "metadata.json").read_bytes())
     if metadata.get("data_format", "hdf5") == "hdf5":
-        from workbench.data.formats import hdf5
+        from workbench.data.reading.formats import hdf5
 
         signature(folder / "main_data.hdf5")
         table = hdf5.read(folder / "main_data.hdf5", files)
     else:
-        from workbench.data.formats import arrow
+        from workbench.data.reading.formats import arrow
 
         parts = [arrow.read(path, files).columns for path in data_files(folder) if path.suffix != ".json"]
         if not parts:

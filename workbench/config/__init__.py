@@ -1,0 +1,1 @@
+"""Typed, frozen configs and their checks. Nothing here imports torch or Hydra."""

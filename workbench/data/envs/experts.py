@@ -1,0 +1,45 @@
+"""The scripted experts behind the built-in datasets."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from workbench.data.envs import collect
+from workbench.data.episodes import Episodes
+
+
+@dataclass(frozen=True)
+class Expert:
+    env: str
+    act: Callable[[np.ndarray], Any]
+    episodes: int  # in the built-in dataset
+
+
+def balance(observation: np.ndarray) -> int:
+    """Push the cart towards where the pole is falling, and lean it back to the middle of the track."""
+    position, velocity, angle, spin = observation.tolist()
+    return int(0.1 * position + 0.3 * velocity + 3.0 * angle + spin > 0)
+
+
+def swing_up(observation: np.ndarray) -> list[float]:
+    """Pump the pendulum's energy to that of standing still upright, then catch it with a PD controller."""
+    cos, sin, spin = observation.tolist()
+    if cos > 0.85:
+        torque = -10 * math.atan2(sin, cos) - 2 * spin
+    else:
+        missing_energy = 15 * (1 - cos) - spin**2 / 2
+        torque = missing_energy * spin
+    return [min(max(torque, -2.0), 2.0)]
+
+
+EXPERTS = {"cartpole": Expert("CartPole-v1", balance, 20), "pendulum": Expert("Pendulum-v1", swing_up, 50)}
+
+
+@cache
+def built_in(name: str) -> Episodes:
+    expert = EXPERTS[name]
+    return replace(collect(expert.env, expert, expert.episodes), name=name)

@@ -1,0 +1,1 @@
+"""All that knows Hydra: composing configs, launchers and other sweepers."""
