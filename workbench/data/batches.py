@@ -1,13 +1,15 @@
 """What the replay buffers hand out: transitions, and windows of consecutive steps."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.data.arrays import as_array, flags, floats, shaped, whole
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from torch.types import Device
 
 
 class ContinuousReplayTensors(NamedTuple):
@@ -15,7 +17,7 @@ class ContinuousReplayTensors(NamedTuple):
     actions: "Tensor"  # [B, action_dim]
     rewards: "Tensor"  # [B]
     next_observations: "Tensor"  # [B, obs_dim]
-    dones: "Tensor"  # [B], 1.0 where the episode terminated
+    dones: "Tensor"  # [B], 1.0 where the bootstrap ends
 
 
 class SequenceTensors(NamedTuple):
@@ -29,15 +31,15 @@ class SequenceTensors(NamedTuple):
 
 
 class ContinuousReplayBatch:
-    """Transitions. `dones` is true only where the episode terminated: a time limit keeps the bootstrap."""
+    """Transitions. `dones` is true only where the bootstrap ends: a time limit keeps the bootstrap."""
 
     def __init__(
         self,
-        observations: Any,
-        actions: Any,
-        rewards: Any,
-        next_observations: Any,
-        dones: Any,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_observations: ArrayLike,
+        dones: ArrayLike,
         obs_dim: int,
         action_dim: int,
     ) -> None:
@@ -49,14 +51,25 @@ class ContinuousReplayBatch:
         self.next_observations = _numbers("next_observations", next_observations, size, obs_dim)
         self.dones = flags("dones", shaped("dones", dones, size))
 
-    obs_dim = property(lambda self: self.observations.shape[1])
-    action_dim = property(lambda self: self.actions.shape[1])
-    is_empty = property(lambda self: len(self) == 0)
+    @property
+    def obs_dim(self) -> int:
+        """The number of values in an observation."""
+        return self.observations.shape[1]
+
+    @property
+    def action_dim(self) -> int:
+        """The number of values in an action."""
+        return self.actions.shape[1]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no steps."""
+        return len(self) == 0
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def to_tensors(self, device: Any = "cpu") -> ContinuousReplayTensors:
+    def to_tensors(self, device: "Device" = "cpu") -> ContinuousReplayTensors:
         return ContinuousReplayTensors(*_tensors(self, ContinuousReplayTensors._fields, device))
 
     def __repr__(self) -> str:
@@ -68,17 +81,17 @@ class SequenceBatch:
 
     def __init__(
         self,
-        observations: Any,
-        next_observations: Any,
-        actions: Any,
-        rewards: Any,
-        terminated: Any,
-        truncated: Any,
+        observations: ArrayLike,
+        next_observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
         obs_dim: int,
         act_dim: int,
         batch_size: int,
         seq_len: int,
-        mask: Any = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         shape = whole("batch_size", batch_size, least=0), whole("seq_len", seq_len)
         self.observations = _numbers("observations", observations, *shape, whole("obs_dim", obs_dim))
@@ -89,16 +102,35 @@ class SequenceBatch:
         self.truncated = flags("truncated", shaped("truncated", truncated, *shape))
         self.mask = np.ones(shape, bool) if mask is None else flags("mask", shaped("mask", mask, *shape))
 
-    obs_dim = property(lambda self: self.observations.shape[2])
-    act_dim = property(lambda self: self.actions.shape[2])
-    batch_size = property(lambda self: len(self))
-    seq_len = property(lambda self: self.rewards.shape[1])
-    is_empty = property(lambda self: len(self) == 0)
+    @property
+    def obs_dim(self) -> int:
+        """The number of values in an observation."""
+        return self.observations.shape[2]
+
+    @property
+    def act_dim(self) -> int:
+        """The number of values in an action."""
+        return self.actions.shape[2]
+
+    @property
+    def batch_size(self) -> int:
+        """The number of windows."""
+        return len(self)
+
+    @property
+    def seq_len(self) -> int:
+        """The number of steps in a window, padding included."""
+        return self.rewards.shape[1]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no steps."""
+        return len(self) == 0
 
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def to_tensors(self, device: Any = "cpu") -> SequenceTensors:
+    def to_tensors(self, device: "Device" = "cpu") -> SequenceTensors:
         return SequenceTensors(*_tensors(self, SequenceTensors._fields, device))
 
     def __repr__(self) -> str:
@@ -106,11 +138,11 @@ class SequenceBatch:
         return f"SequenceBatch({sizes})"
 
 
-def _numbers(name: str, values: Any, *shape: int) -> np.ndarray:
+def _numbers(name: str, values: ArrayLike, *shape: int) -> np.ndarray:
     return floats(name, shaped(name, values, *shape))
 
 
-def _tensors(batch: object, fields: tuple[str, ...], device: Any) -> list["Tensor"]:
+def _tensors(batch: object, fields: tuple[str, ...], device: "Device") -> list["Tensor"]:
     """Fresh, contiguous float32 tensors."""
     import torch
 

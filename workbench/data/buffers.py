@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.data.arrays import all_finite, as_array, flags, floats, shaped, whole
 from workbench.data.batches import ContinuousReplayBatch, SequenceBatch
@@ -24,9 +25,20 @@ class _Ring:
         self._rows = np.zeros((whole("capacity", capacity), sum(self._widths.values())), np.float32)
         self._pushed = 0  # steps are numbered from the first ever pushed; step i is in row i % capacity
 
-    capacity = property(lambda self: len(self._rows))
-    obs_dim = property(lambda self: self._widths["observations"])
-    is_empty = property(lambda self: self._pushed == 0)
+    @property
+    def capacity(self) -> int:
+        """The most steps that the buffer holds."""
+        return len(self._rows)
+
+    @property
+    def obs_dim(self) -> int:
+        """The number of values in an observation."""
+        return self._widths["observations"]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no steps."""
+        return self._pushed == 0
 
     def __len__(self) -> int:
         return min(self._pushed, len(self._rows))
@@ -49,7 +61,7 @@ class _Ring:
                 return
         self._write(1, *step)
 
-    def _write(self, count: int, *fields: Any) -> None:
+    def _write(self, count: int, *fields: ArrayLike) -> None:
         """Add `count` steps, or nothing if any field is wrong."""
         checked = [
             (floats if position < 4 else flags)(name, shaped(name, values, count, width))
@@ -63,7 +75,7 @@ class _Ring:
             done += size
         self._pushed += count
 
-    def _unpack(self, batch: Any, packed: np.ndarray) -> None:
+    def _unpack(self, batch: ContinuousReplayBatch | SequenceBatch, packed: np.ndarray) -> None:
         """Fill a bare batch with views of `packed`. The steps were checked on their way in."""
         action = self._widths["observations"]
         reward = action + self._widths["actions"]
@@ -77,7 +89,10 @@ class ContinuousReplayBuffer(_Ring):
     def __init__(self, capacity: int, obs_dim: int, action_dim: int) -> None:
         super().__init__(capacity, obs_dim, whole("action_dim", action_dim), "dones")
 
-    action_dim = property(lambda self: self._widths["actions"])
+    @property
+    def action_dim(self) -> int:
+        """The number of values in an action."""
+        return self._widths["actions"]
 
     @classmethod
     def from_episodes(cls, episodes: "Episodes") -> Self:
@@ -89,11 +104,18 @@ class ContinuousReplayBuffer(_Ring):
         buffer.extend(*steps[:5])
         return buffer
 
-    def push(self, obs: Any, action: Any, reward: float, next_obs: Any, done: bool) -> None:
+    def push(self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, done: bool) -> None:
         """Add a step. `done` means terminated, not cut short by a time limit."""
         self._push(obs, action, reward, next_obs, done)
 
-    def extend(self, observations: Any, actions: Any, rewards: Any, next_observations: Any, dones: Any) -> None:
+    def extend(
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_observations: ArrayLike,
+        dones: ArrayLike,
+    ) -> None:
         """Add many steps, oldest first."""
         self._write(as_array("rewards", rewards).size, observations, actions, rewards, next_observations, dones)
 
@@ -127,7 +149,10 @@ class SequenceReplayBuffer(_Ring):
         # By (seq_len, pad): how many windows come before each episode, and the episode that was then open.
         self._counts: dict[tuple[int, bool], tuple[np.ndarray, int]] = {}
 
-    act_dim = property(lambda self: self._widths["actions"])
+    @property
+    def act_dim(self) -> int:
+        """The number of values in an action."""
+        return self._widths["actions"]
 
     @classmethod
     def from_episodes(cls, episodes: "Episodes") -> Self:
@@ -138,13 +163,21 @@ class SequenceReplayBuffer(_Ring):
         buffer.extend(*steps)
         return buffer
 
-    def push(self, obs: Any, action: Any, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
+    def push(
+        self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, terminated: bool, truncated: bool
+    ) -> None:
         self._push(obs, action, reward, next_obs, terminated, truncated)
         if terminated or truncated:
             self._begin_episodes([self._pushed])
 
     def extend(
-        self, observations: Any, actions: Any, rewards: Any, next_observations: Any, terminated: Any, truncated: Any
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_observations: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike,
     ) -> None:
         """Add many steps, oldest first. They may span episodes."""
         count = as_array("rewards", rewards).size
@@ -187,7 +220,7 @@ class SequenceReplayBuffer(_Ring):
         blocks = np.ndarray((unbroken, seq_len * ring.shape[1]), ring.dtype, ring, strides=ring.strides)  # overlapping
         return blocks[rows].reshape(len(rows), seq_len, ring.shape[1])
 
-    def _begin_episodes(self, new: Any) -> None:
+    def _begin_episodes(self, new: list[int] | np.ndarray) -> None:
         if self._open + len(new) + 2 > len(self._starts):  # make room, and forget the overwritten episodes
             starts = np.append(self._starts[: self._open + 1], new)
             starts = starts[starts.searchsorted(self._pushed - len(self), "right") - 1 :]
