@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
@@ -6,6 +7,11 @@ import pytest
 from hypothesis import settings
 
 import workbench as wb
+from workbench.engines.recipe import make_recipe
+from workbench.runs.code import import_code
+from workbench.sweeps import train
+from workbench.sweeps.hydra.compose import Composer
+from workbench.training.cohort import Cohort
 
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -45,3 +51,52 @@ def sweep(tmp_path, demos):
         return wb.sweep(*overrides, **{"output_dir": tmp_path, "dataset": demos, "epochs": 2, **axes})
 
     return run
+
+
+@pytest.fixture
+def recipes():
+    """The typed configs that these overrides sweep over."""
+
+    def make(*overrides):
+        composer = Composer()
+        configs = composer.expand(composer.master(overrides, True), overrides)
+        return [make_recipe(config, import_code) for config in configs]
+
+    return make
+
+
+@pytest.fixture
+def stack_sizes(monkeypatch):
+    """For each epoch that this process trains, how many runs took part."""
+    sizes, train_epoch = [], Cohort.train
+
+    def counted(self, engine, epoch):
+        rows = train_epoch(self, engine, epoch)
+        sizes.append(len(rows))
+        return rows
+
+    monkeypatch.setattr(Cohort, "train", counted)
+    return sizes
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Press Ctrl-C `after` so many epochs, each of them checkpointed. Yields the epochs trained, then and later."""
+
+    @contextmanager
+    def interrupted(after):
+        epochs, train_epoch, armed = [], Cohort.train, [True]
+
+        def until_interrupted(self, engine, epoch):
+            if len(epochs) == after and armed and armed.pop():
+                raise KeyboardInterrupt
+            epochs.append(epoch)
+            return train_epoch(self, engine, epoch)
+
+        monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
+        monkeypatch.setattr(train, "SAVING_SHARE", float("inf"))
+        monkeypatch.setattr(Cohort, "train", until_interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            yield epochs
+
+    return interrupted

@@ -7,8 +7,6 @@ import pytest
 from torch import nn
 
 import workbench as wb
-from workbench.sweeps import train
-from workbench.training.cohort import Cohort
 
 
 class NoisyCloning:
@@ -28,6 +26,10 @@ class NoisyCloning:
         return {"loss": loss}
 
 
+def dropout(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 8), nn.Dropout(0.2), nn.Linear(8, outputs))
+
+
 def batch_norm(inputs, outputs):
     return nn.Sequential(nn.Linear(inputs, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, outputs))
 
@@ -40,13 +42,15 @@ LEARNERS = {
     "td3bc": {"algo": "td3bc", "steps_per_epoch": 5, **SMALL},
     "iql": {"algo": "iql", "algo.cosine_decay": True, "algo.scale_rewards": True, **SMALL},
     "own algorithm": {"algo": NoisyCloning},
-    "own model": {"model": batch_norm},
+    "own model": {"model": dropout},
 }
+ALONE = {"own model with buffers": {"model": batch_norm}}
 
 
-@pytest.fixture(params=LEARNERS.values(), ids=LEARNERS)
+@pytest.fixture(params=LEARNERS | ALONE)
 def learn(request, sweep, controls):
-    return lambda **axes: sweep(**{"dataset": controls, "epochs": 3, "seed": [0, 1], **request.param, **axes})
+    keys = {"dataset": controls, "epochs": 3, "seed": [0, 1], "workers": 1, **(LEARNERS | ALONE)[request.param]}
+    return lambda **axes: sweep(**keys | axes)
 
 
 def numbers(results):
@@ -68,27 +72,20 @@ def test_it_is_stored_compared_and_acts_as_it_was_validated(learn, controls):
     assert np.square(actions - val.actions).mean() == pytest.approx(reported, rel=1e-4)
 
 
-def test_stacking_changes_nothing_but_rounding(learn):
+@pytest.mark.parametrize("learn", LEARNERS, indirect=True)
+def test_stacking_changes_nothing_but_rounding(learn, stack_sizes):
     axes = {"optimizer": ["adam", "sgd"], "optimizer.lr": 1e-3}
     stacked, alone = learn(**axes), learn(**axes, name="alone", fuse=False)
+    assert stack_sizes == [4] * 3 + [1] * 12
     pd.testing.assert_frame_equal(numbers(stacked), numbers(alone), rtol=1e-4)
 
 
-def test_it_resumes_to_the_very_same_numbers(learn, monkeypatch):
-    straight, epochs, epoch = learn(name="straight"), [], Cohort.epoch
-
-    def interrupted_once(self, number):
-        epochs.append(number)
-        if len(epochs) == 2:
-            raise KeyboardInterrupt
-        return epoch(self, number)
-
-    monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
-    monkeypatch.setattr(Cohort, "epoch", interrupted_once)
-    with pytest.raises(KeyboardInterrupt):
+def test_it_resumes_to_the_very_same_numbers(learn, interrupt):
+    straight = learn(name="straight")
+    with interrupt(after=1) as epochs:
         learn()
     resumed = learn()
-    assert epochs[:4] == [1, 2, 2, 3]
+    assert epochs[:2] == [1, 2]
     pd.testing.assert_frame_equal(numbers(resumed), numbers(straight), check_exact=True)
 
 
@@ -118,7 +115,7 @@ def test_offline_rl_finds_the_best_action_in_random_data(sweep, algo):
     observations, actions = np.random.default_rng(0).uniform(-2, 2, (2, 1000, 1))
     rewards = -np.square(actions - observations / 2)[:, 0]
     data = wb.Episodes.from_arrays(observations, actions, rewards, terminated=np.ones(1000, bool))
-    keys = {"algo.tau": 0.1, "optimizer.lr": 0.01, "steps_per_epoch": 200, **SMALL}
+    keys = {"algo.tau": 0.1, "optimizer.lr": 0.003, "steps_per_epoch": 250, **SMALL}
     policy = sweep(dataset=data, algo=algo, **keys).best().policy()
     np.testing.assert_allclose(policy.act([[-1.5], [0], [1.5]])[:, 0], [-0.75, 0, 0.75], atol=0.3)
 

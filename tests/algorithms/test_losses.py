@@ -7,7 +7,7 @@ from torch import tensor
 import workbench as wb
 from workbench.algorithms import critics, iql, td3bc
 from workbench.algorithms.bc import masked_mean
-from workbench.models.heads import Mixture
+from workbench.models.heads.gmm import Mixture
 
 
 def test_cross_entropy_is_the_mean_over_examples():

@@ -80,8 +80,8 @@ def save(tmp_path):
             record.path.mkdir(parents=True)
             store.write_config(record.path, record.config)
             store.write_epochs(record.path, record.epochs)
-            store.write_info(record.path, record.info, record.info["status"], record.info["error"])
-            (record.path / store.POLICY).touch()
+            size = (record.path / store.POLICY).write_bytes(store.serialise({"obs_scale": np.ones(1)}))
+            store.write_info(record.path, record.about.model_copy(update={"policy_bytes": size}))
         return tmp_path
 
     return write

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import workbench as wb
@@ -96,3 +97,23 @@ def test_it_refuses_an_env_that_does_not_fit_or_that_would_import_unasked(sweep,
         policy.rollout("Pendulum-v1")
     with pytest.raises(ValueError, match="finite"):
         policy.act([np.nan, 0, 0])
+
+
+def test_a_built_in_mlp_plans_loads_and_acts_without_torch(sweep, controls, tmp_path):
+    controls.save(tmp_path / "controls.npz")
+    script = (
+        "import sys, workbench as wb;"
+        "runs = [*wb.sweep('model.head=deterministic,gmm', dataset='controls.npz', output_dir='.', epochs=2)];"
+        "print(*(run.policy().act([1, 0, 0])[0] for run in runs), 'torch' in sys.modules)"
+    )
+    runs = sweep("model.head=deterministic,gmm", dataset=controls)
+    expected = [str(run.policy().act([1, 0, 0])[0]) for run in runs]
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == [*expected, "False"]
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+def test_numpy_and_torch_compute_the_same_mlp(sweep, controls, activation):
+    policy = sweep(dataset=controls, model={"activation": activation})[0].policy()
+    in_torch = policy.decide(torch.tensor(controls.observations)).detach()
+    np.testing.assert_allclose(policy.act(controls.observations), in_torch, rtol=1e-5)

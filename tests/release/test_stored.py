@@ -44,8 +44,12 @@ def test_every_learner_is_its_own_setting():
     assert wb.load_results(STORED / "learners").compare("loss")["n"].tolist() == [1] * len(LEARNERS)
 
 
-def test_an_unfinished_run_is_listed(tmp_path):
+def test_an_unfinished_run_is_listed_and_left_intact(tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     finished, interrupted = wb.load_results(tmp_path / "sweep")
     assert finished.policy().act([0.5, 0.5]) == pytest.approx([-0.7431993], abs=1e-5)
     assert (interrupted.info["status"], len(interrupted.epochs)) == ("running", 1)
+    files = {file: file.read_bytes() for file in (tmp_path / "sweep").rglob("*.*")}
+    wb.sweep("model.hidden=[2]", dataset=tmp_path / "demos.npz", output_dir=tmp_path, name="sweep", epochs=2, seed=1)
+    assert {file: file.read_bytes() for file in files} == files
+    assert len(wb.load_results(tmp_path / "sweep")) == 3

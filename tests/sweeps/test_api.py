@@ -147,6 +147,17 @@ def test_it_says_when_nothing_is_held_out(sweep, capsys):
         ({"model.head": "gmm"}, "continuous"),
         ({"model": nn.Linear(3, 3)}, "takes a function"),
         ({"algo.loss": "nowhere:loss"}, "can't be imported"),
+        ({"algo": "td3bc", "+algo.scale_rewards": True}, "Unknown key algo.scale_rewards.*algo.policy_delay"),
+        ({"algo.name": "iql"}, "no algo.discount. Pick the choice with algo=iql"),
+        ({"algo.name": "learner"}, "algo.name must be one of bc, custom, "),
+        ({"model.activation": "gelu"}, "model.activation must be one of tanh, relu, got 'gelu'"),
+        ({"model.hidden": [8, 0]}, r"model.hidden must be a list, each a whole number, at least 1, got \[8, 0\]"),
+        ({"steps_per_epoch": 1.5}, "steps_per_epoch must be a whole number, at least 1, or null, got 1.5"),
+        ({"epochs": True}, "epochs must be a whole number"),
+        ({"model.hidden": [10**6, 10**6]}, r"model.hidden=\[1000000,1000000\] needs about"),
+        ({"batch_size": 10**10, "steps_per_epoch": 10}, "batch_size=10000000000.* needs about"),
+        ({"steps_per_epoch": 10**12}, "steps_per_epoch=1000000000000.* needs about"),
+        ({"model": "gru", "model.seq_len": 10**10}, "model.seq_len=10000000000.* needs about"),
     ],
 )
 def test_a_mistake_gets_one_message_before_anything_is_written(sweep, tmp_path, axes, message):
@@ -178,3 +189,26 @@ def test_a_captured_encoder_is_copied_and_stays_frozen(sweep):
     assert torch.equal(encoder[1].weight, before)
     assert not torch.equal(network[0][1].weight, before)
     assert not network[0][0].running_mean.any()
+
+
+def test_a_forced_key_goes_only_to_the_choices_that_have_it(sweep, controls):
+    runs = sweep("++algo.beta=1,3", algo=["bc", "iql"], dataset=controls, steps_per_epoch=1, epochs=1).runs
+    assert runs["algo.beta"].fillna(0).tolist() == [0, 1, 3]
+
+
+def test_a_heads_key_makes_no_new_run_of_another_head(sweep, controls, capsys):
+    runs = sweep("model.head=deterministic,gmm", "model.modes=2,3", dataset=controls, epochs=1).runs
+    assert runs["model.modes"].tolist() == [5, 2, 3]
+    assert "model.head=deterministic has no use for model.modes" in capsys.readouterr().err
+
+
+def test_code_that_fails_late_for_one_run_spares_its_stack(sweep, capsys):
+    def loss(outputs, actions):
+        if outputs.abs().max() > 50:
+            raise OverflowError("too sure")
+        return nn.functional.cross_entropy(outputs, actions, reduction="none")
+
+    with pytest.warns(UserWarning, match="1 of 2 runs failed: OverflowError"):
+        runs = sweep("optimizer.lr=1e-3,0.3", algo={"loss": loss}, epochs=20).runs
+    assert runs.status.tolist() == ["done", "failed"]
+    assert "because their stack raised OverflowError: too sure" in capsys.readouterr().err

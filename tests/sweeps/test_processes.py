@@ -39,6 +39,7 @@ def start(tmp_path, demos):
     (tmp_path / "slow.py").write_text(SLOW_LOSS)
     (tmp_path / "calls").mkdir()
     keys = ["dataset=file", "dataset.path=demos.npz", "algo.loss=slow:loss", "steps_per_epoch=3", "val_fraction=0"]
+    keys.append("fuse=false")  # a stack would first try the loss out, which adds calls
     command = [sys.executable, "-m", "workbench", "train", "-m", *GRID, *keys, "epochs=16"]
     started = []
     yield lambda *more: started.append(psutil.Popen([*command, *more], cwd=tmp_path)) or started[-1]
@@ -66,7 +67,7 @@ def losses(folder):
 
 def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_numbers(start, tmp_path):
     process = start("workers=2")
-    eventually(lambda: len(list(tmp_path.rglob("checkpoint.safetensors"))) == 4)
+    eventually(lambda: len(list(tmp_path.rglob("checkpoint.safetensors"))) == 2)
     workers = process.children(recursive=True)
     process.kill()
     eventually(lambda: all(map(is_gone, workers)))
@@ -121,7 +122,7 @@ def test_optuna_optimises_the_metric_named(sweep):
 def test_one_long_cohort_is_shared_among_the_workers():
     composer, overrides = Composer(), ["seed=range(6)", "optimizer=adam,sgd", "epochs=1000"]
     planner = Planner({}, "")
-    runs = [planner.plan(config) for config in composer.expand(composer.master(overrides, True), overrides)]
+    runs = planner.plan(composer.expand(composer.master(overrides, True), overrides))
     assert [[len(job.runs) for job in make_jobs(runs, workers)] for workers in (1, 2)] == [[12], [6, 6]]
 
 

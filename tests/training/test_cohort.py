@@ -4,74 +4,72 @@ import torch
 from torch import nn
 
 import workbench as wb
-from workbench.algorithms.bc import Bc
-from workbench.algorithms.iql import Iql
-from workbench.algorithms.optimizers import OptimizerConfig
-from workbench.algorithms.td3bc import Td3Bc
-from workbench.models.networks import ModelConfig
-from workbench.sweeps.hydra.compose import Composer
-from workbench.training.cohort import Cohort, CohortConfig, EvalConfig
-from workbench.training.examples import Examples, fit_scales, shuffle, windows
+from workbench.data.examples import make_examples, shuffle
+from workbench.data.scales import fit_scales
+from workbench.data.windows import Window
+from workbench.engines.pytorch.batches import Batches
+from workbench.engines.pytorch.engine import TorchEngine
+from workbench.training.cohort import make_cohort
 from workbench.training.selection import Selection, baselines
 
-
-def cohort(data, algorithm=Bc, options=None, model=None, device="cpu"):
-    config = CohortConfig(
-        algorithm, options or {"loss": None}, model or ModelConfig(), 32, 8, None, EvalConfig(), device
-    )
-    return Cohort(config, [0, 1], [OptimizerConfig("sgd", 0.01), OptimizerConfig("adam")], *data.split(0, 0))
+TWO_RUNS = ["batch_size=32", "val_fraction=0", "optimizer=sgd,adam", "seed=1", "model.hidden=[64,64]"]
 
 
-def test_a_stacked_run_matches_a_plain_pytorch_loop(demos):
-    stack, policy = cohort(demos), ModelConfig().build(3, 3, seed=1)
+def test_a_stacked_run_matches_a_plain_pytorch_loop(demos, recipes):
+    cohort = make_cohort(recipes(*TWO_RUNS), demos)
+    engine, policy = TorchEngine(cohort.task), cohort.task.recipe.model.build(3, 3, seed=1)
     optimizer, actions = torch.optim.Adam(policy.parameters()), torch.tensor(demos.actions)
-    observations = stack.scales.observations(torch.tensor(demos.observations))
+    observations = torch.tensor(cohort.scales.observations(demos.observations))
     for epoch in range(1, 9):
         total = 0
-        for rows in shuffle(400, 400, 1, epoch).split(32):
+        for rows in torch.tensor(shuffle(400, 400, 1, epoch)).split(32):
             loss = nn.functional.cross_entropy(policy(observations[rows]), actions[rows])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             total += loss.item() * len(rows)
-        assert stack.epoch(epoch)[1]["loss"] == pytest.approx(total / 400, abs=1e-5)
-    assert stack.learner.step == 104
-    torch.testing.assert_close(stack.learner.policy.modules[1].state_dict(), policy.state_dict(), atol=1e-4, rtol=0)
+        row = cohort.train(engine, epoch)[1]
+        assert row["loss"] == pytest.approx(total / 400, abs=1e-5)
+    assert row["step"] == engine.learner.step == 104
+    torch.testing.assert_close(engine.network(1).module.state_dict(), policy.state_dict(), atol=1e-4, rtol=0)
 
 
-CASES = [(Bc, {}), (Bc, {"name": "gru", "seq_len": 4, "head": "gmm"}), (Td3Bc, {}), (Iql, {})]
+CASES = ["algo=bc", "model=gru model.seq_len=4 model.head=gmm", "algo=td3bc algo.policy_noise=0", "algo=iql"]
 
 
-def on(device, data, algorithm, model):
-    options = Composer().master([f"algo={algorithm.__name__.lower()}"], False).algo
-    return cohort(data, algorithm, {**options, "policy_noise": 0}, ModelConfig(**model), device)
+@pytest.fixture(params=CASES)
+def cohort_on(request, recipes, controls):
+    def make(device):
+        runs = [run.model_copy(update={"device": device}) for run in recipes(*TWO_RUNS, *request.param.split())]
+        return make_cohort(runs, controls.select([0, 1, 2]))
+
+    return make
 
 
-@pytest.mark.parametrize(("algorithm", "model"), CASES)
-def test_an_epoch_never_waits_for_the_device(controls, algorithm, model):
+def test_an_epoch_never_waits_for_the_device(cohort_on):
     """A meta tensor has no values, so reading one back raises, as does mixing it with the CPU's."""
-    loss = on("meta", controls.select([0, 1, 2]), algorithm, model).train(1)["loss"]
+    orders = np.tile(np.arange(40, dtype=np.int32), (2, 1))
+    loss = TorchEngine(cohort_on("meta").task).train_on_device(1, orders)["loss"]
     assert (loss.device.type, loss.shape) == ("meta", (2,))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize(("algorithm", "model"), CASES)
-def test_a_gpu_gives_the_cpus_numbers(controls, algorithm, model):
-    cpu, gpu = (on(device, controls, algorithm, model).epoch(1) for device in ("cpu", "cuda"))
+def test_a_gpu_gives_the_cpus_numbers(cohort_on):
+    cpu, gpu = (cohort.train(TorchEngine(cohort.task), 1) for cohort in map(cohort_on, ["cpu", "cuda"]))
     assert [row["loss"] for row in gpu] == pytest.approx([row["loss"] for row in cpu], abs=1e-4)
 
 
-def test_windows_stay_within_episodes_and_short_ones_are_padded():
-    assert [part.tolist() for part in windows(np.array([4, 1, 3]), 3)] == [[0, 1, 4, 5], [3, 3, 1, 3]]
+def test_sequences_stay_within_episodes_and_short_ones_are_padded():
     data = wb.Episodes.from_arrays(np.zeros((8, 1)), np.arange(8), episode_ids=[0, 0, 0, 0, 1, 2, 2, 2])
-    examples = Examples(data, fit_scales(data, None, False), False, 3, torch.device("cpu"))
-    ((batch, _),) = examples.batches(torch.arange(4)[None], 64)
+    examples = make_examples(data, fit_scales(data, None, False), Window(3, sequence=True), False)
+    assert len(examples) == 4
+    ((batch, _),) = Batches(examples, torch.device("cpu")).draw(np.arange(4)[None], 64)
     assert batch.actions[0].tolist() == [[0, 1, 2], [1, 2, 3], [4, 0, 0], [5, 6, 7]]
     assert batch.mask[0].sum(dim=1).tolist() == [3, 3, 1, 3]
 
 
 def test_a_fixed_budget_repeats_no_example_early():
-    assert sorted(torch.bincount(shuffle(10, 23, 0, 1)).tolist()) == [2] * 7 + [3] * 3
+    assert sorted(np.bincount(shuffle(10, 23, 0, 1)).tolist()) == [2] * 7 + [3] * 3
 
 
 def test_scales_come_from_the_training_split_and_spare_constants(sweep, demos):

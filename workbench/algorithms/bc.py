@@ -1,20 +1,33 @@
 """Behavioural cloning: make the demonstrated action likely."""
 
+from __future__ import annotations
+
 import copy
-from typing import Any
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+from workbench.algorithms.learner import AlgoConfig, Algorithm, Learner, Pairs
+from workbench.config.values import Code
+from workbench.data.batches import SequenceTensors
+from workbench.models.heads.deterministic import Categorical, Deterministic
 
-from workbench.algorithms.learner import Learner
-from workbench.models.heads import Categorical, Deterministic
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Config(AlgoConfig):
+    loss: Code | None = None
+
+    @property
+    def algorithm(self) -> type[Algorithm]:
+        return Bc
 
 
 def compute_bc_loss(logits: Tensor, actions: Tensor) -> Tensor:
     """The mean cross-entropy for integer actions, or mean squared error for float ones. [..., batch, n] -> [...]."""
     discrete = not actions.is_floating_point()
     shape, got = tuple(logits.shape), tuple(actions.shape)
-    if got != (expected := shape[:-1] if discrete else shape) or len(shape) < 2:
+    expected = shape[:-1] if discrete else shape
+    if got != expected or len(shape) < 2:
         raise ValueError(f"Outputs of shape {shape} need actions of shape {expected}, got {got}.")
     head = (Categorical if discrete else Deterministic)(logits.shape[-1])
     return head.loss(logits, actions.long() if discrete else actions).mean(dim=-1)
@@ -22,7 +35,9 @@ def compute_bc_loss(logits: Tensor, actions: Tensor) -> Tensor:
 
 def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     """The mean over real steps. [..., examples] -> [...]."""
-    return values.mean(dim=-1) if mask is None else torch.where(mask, values, 0).sum(dim=-1) / mask.sum(dim=-1)
+    if mask is None:
+        return values.mean(dim=-1)
+    return values.where(mask, 0).sum(dim=-1) / mask.sum(dim=-1)
 
 
 class Bc:
@@ -32,7 +47,7 @@ class Bc:
         self.learner = learner
         self._own_losses = [copy.deepcopy(learner.options.loss) for _ in learner.policy.modules]
 
-    def update(self, batch: Any) -> dict[str, Tensor]:
+    def update(self, batch: Pairs | SequenceTensors) -> dict[str, Tensor]:
         outputs, actions, mask = self._forward(batch)
         metrics = {"loss": masked_mean(self._losses(outputs, actions), mask)}
         self.learner.minimise(metrics["loss"], self.learner.policy)
@@ -40,11 +55,11 @@ class Bc:
             metrics["accuracy"] = masked_mean((self.learner.head.action(outputs.detach()) == actions).float(), mask)
         return metrics
 
-    def loss(self, batch: Any) -> Tensor:
+    def loss(self, batch: Pairs | SequenceTensors) -> Tensor:
         outputs, actions, mask = self._forward(batch)
         return masked_mean(self._losses(outputs, actions), mask)
 
-    def _forward(self, batch: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _forward(self, batch: Pairs | SequenceTensors) -> tuple[Tensor, Tensor, Tensor | None]:
         """Outputs, actions and mask, where each step of a window is an example."""
         outputs = self.learner.policy(batch.observations)
         if batch.mask is None:
@@ -52,6 +67,8 @@ class Bc:
         return outputs.flatten(1, 2), batch.actions.flatten(1, 2), batch.mask.flatten(1, 2).bool()
 
     def _losses(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        import torch
+
         if self.learner.options.loss is None:
             return self.learner.head.loss(outputs, actions)
         # One call a run, so that a loss which looks at its whole batch never sees another run's.

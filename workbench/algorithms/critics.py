@@ -1,9 +1,13 @@
 """The pair of action-value functions that the offline RL algorithms share."""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from workbench.algorithms.learner import Learner
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def td_target(rewards: Tensor, dones: Tensor, next_values: Tensor, discount: float) -> Tensor:
@@ -25,16 +29,20 @@ class TwinCritics:
         self.targets = [learner.target(critic) for critic in self.online]
 
     def first(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.online[0](torch.cat([observations, actions], dim=-1)).squeeze(-1)
+        return self.online[0](_joined(observations, actions)).squeeze(-1)
 
-    @torch.no_grad()
     def cautious(self, observations: Tensor, actions: Tensor) -> Tensor:
         """The lower of the target copies' values."""
-        inputs = torch.cat([observations, actions], dim=-1)
-        return torch.minimum(*(critic(inputs) for critic in self.targets)).squeeze(-1)
+        import torch
+
+        with torch.no_grad():
+            inputs = _joined(observations, actions)
+            return torch.minimum(*(critic(inputs) for critic in self.targets)).squeeze(-1)
 
     def regress(self, observations: Tensor, actions: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        inputs = torch.cat([observations, actions], dim=-1)
+        import torch
+
+        inputs = _joined(observations, actions)
         values = torch.stack([critic(inputs).squeeze(-1) for critic in self.online])
         loss = critic_loss(values, targets)
         self.learner.minimise(loss, *self.online)
@@ -43,3 +51,9 @@ class TwinCritics:
     def follow(self, rate: float) -> None:
         for target, critic in zip(self.targets, self.online, strict=True):
             self.learner.follow(target, critic, rate)
+
+
+def _joined(observations: Tensor, actions: Tensor) -> Tensor:
+    import torch
+
+    return torch.cat([observations, actions], dim=-1)

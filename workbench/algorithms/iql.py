@@ -1,19 +1,48 @@
 """IQL: Kostrikov, Nair and Levine, "Offline Reinforcement Learning with Implicit Q-Learning", 2021."""
 
+from __future__ import annotations
+
 import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from workbench.algorithms.critics import TwinCritics, td_target
-from workbench.algorithms.learner import Learner
+from workbench.algorithms.learner import AlgoConfig, Algorithm, Learner
+from workbench.config.needs import Needs
+from workbench.config.values import BelowOne, Flag, NotNegative, Positive, Share, UpToOne
 from workbench.data.batches import ContinuousReplayTensors
-from workbench.models.heads import log_normal
+from workbench.models.heads.gmm import log_normal
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Config(AlgoConfig):
+    discount: Share
+    tau: UpToOne
+    expectile: BelowOne
+    beta: NotNegative
+    max_weight: Positive
+    scale_rewards: Flag
+    cosine_decay: Flag
+
+    networks = 5
+
+    @property
+    def algorithm(self) -> type[Algorithm]:
+        return Iql
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, varied_returns=self.scale_rewards)
 
 
 def expectile_loss(residual: Tensor, expectile: float) -> Tensor:
     """Squared error that weighs positive residuals by `expectile`. [..., batch] -> [...]."""
+    import torch
+
     weight = torch.where(residual > 0, expectile, 1 - expectile)
     return (weight * residual.square()).mean(dim=-1)
 
@@ -30,13 +59,16 @@ class Iql:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+        self.options: Config = learner.options
         self.critics = TwinCritics(learner)
         self.value = learner.network(learner.obs_dim, 1)
         self.log_std = learner.parameter(learner.action_dim)
-        self.reward_scale = 1000 / float(np.ptp(learner.data.returns)) if learner.options.scale_rewards else 1.0
+        self.reward_scale = 1000 / float(np.ptp(learner.data.returns)) if self.options.scale_rewards else 1.0
 
     def update(self, batch: ContinuousReplayTensors) -> dict[str, Tensor]:
-        learner, options = self.learner, self.learner.options
+        import torch
+
+        learner, options = self.learner, self.options
         with torch.no_grad():
             next_values = self.value(batch.next_observations).squeeze(-1)
         advantages = self._advantages(batch)
@@ -59,7 +91,7 @@ class Iql:
         return self.critics.cautious(batch.observations, batch.actions) - self.value(batch.observations).squeeze(-1)
 
     def _actor_loss(self, batch: ContinuousReplayTensors, advantages: Tensor) -> Tensor:
-        learner, options = self.learner, self.learner.options
+        learner, options = self.learner, self.options
         means = learner.head.action(learner.policy(batch.observations))
         log_probs = log_normal(batch.actions, means, self.log_std(batch.observations))
         return advantage_weighted_loss(log_probs, advantages, options.beta, options.max_weight)

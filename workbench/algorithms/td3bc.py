@@ -1,11 +1,31 @@
 """TD3+BC: Fujimoto and Gu, "A Minimalist Approach to Offline Reinforcement Learning", 2021."""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from workbench.algorithms.critics import TwinCritics, td_target
-from workbench.algorithms.learner import Learner
+from workbench.algorithms.learner import AlgoConfig, Algorithm, Learner
+from workbench.config.values import Count, NotNegative, Share, UpToOne
 from workbench.data.batches import ContinuousReplayTensors
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Config(AlgoConfig):
+    discount: Share
+    tau: UpToOne
+    alpha: NotNegative
+    policy_noise: NotNegative
+    noise_clip: NotNegative
+    policy_delay: Count
+
+    networks = 4
+
+    @property
+    def algorithm(self) -> type[Algorithm]:
+        return Td3Bc
 
 
 def actor_loss(values: Tensor, chosen: Tensor, actions: Tensor, alpha: float) -> Tensor:
@@ -25,11 +45,14 @@ class Td3Bc:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+        self.options: Config = learner.options
         self.critics = TwinCritics(learner)
         self.target_policy = learner.target(learner.policy)
 
     def update(self, batch: ContinuousReplayTensors) -> dict[str, Tensor]:
-        learner, options = self.learner, self.learner.options
+        import torch
+
+        learner, options = self.learner, self.options
         with torch.no_grad():
             planned = learner.head.action(self.target_policy(batch.next_observations))
             next_actions = smoothed(planned, learner.noise(planned), options.policy_noise, options.noise_clip)
@@ -46,4 +69,4 @@ class Td3Bc:
     def loss(self, batch: ContinuousReplayTensors) -> Tensor:
         chosen = self.learner.head.action(self.learner.policy(batch.observations))
         values = self.critics.first(batch.observations, chosen)
-        return actor_loss(values, chosen, batch.actions, self.learner.options.alpha)
+        return actor_loss(values, chosen, batch.actions, self.options.alpha)

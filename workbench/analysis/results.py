@@ -14,7 +14,8 @@ import pandas as pd
 from workbench.analysis import settings, statistics, wording
 from workbench.analysis.run import Run
 from workbench.analysis.settings import Keys, as_list, labels, natural
-from workbench.runs.store import COLUMNS, Record, read_runs, run_folders
+from workbench.runs.store import COLUMNS, Record
+from workbench.runs.sweep import read_sweep
 
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
@@ -22,14 +23,9 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
         raise FileNotFoundError(f"There are no runs at {folder}: it isn't a folder. Give <output_dir>/<name>.")
-    if not (records := read_runs(run_folders(folder))):
+    if not (records := read_sweep(folder)):
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
-    names: dict[str, str] = {}
-    for record in records:  # the same data, asked for under another name, is no other setting
-        keys = record.config["dataset"]
-        chosen = [record.info["data"]["fingerprint"], *map(keys.get, ("top_fraction", "max_episodes", "val_split"))]
-        keys["name"] = names.setdefault(repr(chosen), keys["name"])
     return Results(sorted(records, key=lambda record: natural([*settings.config_columns(record).values()])))
 
 

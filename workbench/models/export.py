@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from workbench.models.policy import Policy, window
+from workbench.models.policy import Policy
 from workbench.runs.files import write_atomically
 
 
@@ -21,11 +21,9 @@ class _Graph(nn.Module):
         self.policy, self.network = policy, policy.network
 
     def forward(self, observation: Tensor) -> Tensor:
-        if (seq_len := self.policy.signature.seq_len) is None:
+        if self.policy.signature.window.is_one_step:
             return self.policy.decide(observation)
-        last = torch.full((1,), observation.shape[1] - 1)
-        rows, position = window(torch.zeros_like(last), last, seq_len)
-        return self.policy.decide(observation.index_select(1, rows[0]), position)
+        return self.policy.decide_last(observation)
 
 
 def export(policy: Policy, path: Path) -> Path:
@@ -36,14 +34,14 @@ def export(policy: Policy, path: Path) -> Path:
         raise ValueError("Exporting needs the onnx extra: pip install 'bc-workbench[onnx]'.") from None
 
     signature = policy.signature
-    axes = ["batch", "steps"] if signature.seq_len else ["batch"]
+    axes = ["batch"] if signature.window.is_one_step else ["batch", "steps"]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that it can't find
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Graph(policy).eval(),
             (torch.zeros(*(2, 3)[: len(axes)], signature.obs_dim),),
             input_names=["observation"],
-            output_names=["action" if signature.labels is None else "index"],
+            output_names=["action" if signature.labels is None else "class_index"],
             dynamic_shapes=(dict(enumerate(axes)),),
             dynamo=True,
             verbose=False,
@@ -55,7 +53,7 @@ def export(policy: Policy, path: Path) -> Path:
     if signature.labels is not None:
         labels = onnx.numpy_helper.from_array(np.array(signature.labels), "labels")
         model.graph.initializer.append(labels)
-        model.graph.node.append(onnx.helper.make_node("Gather", ["labels", "index"], ["action"]))
+        model.graph.node.append(onnx.helper.make_node("Gather", ["labels", "class_index"], ["action"]))
         model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("action", labels.data_type, ["batch"]))
     onnx.helper.set_model_props(model, {"signature": json.dumps(vars(signature))})
     write_atomically(path.expanduser(), model.SerializeToString())

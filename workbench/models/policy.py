@@ -1,129 +1,108 @@
 """A trained network with all that it needs to act on raw observations."""
 
+from __future__ import annotations
+
 import warnings
 from collections import deque
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import safetensors.torch
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
 
 from workbench.data.envs import check_fit, env_facts
 from workbench.data.episodes import Episodes
-from workbench.models.heads import Head, make_head
-from workbench.models.networks import Factory, Forward, ModelConfig
+from workbench.data.numeric import Array, library, pick
+from workbench.data.scales import Scales
+from workbench.data.windows import episode_bounds
+from workbench.models.choices import network_config
+from workbench.models.networks.custom import Factory
+from workbench.models.networks.network import Network, Weights
+from workbench.models.signature import Signature, read_signature
 from workbench.runs import store
 from workbench.runs.code import fingerprint
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from workbench.data.envs.animation import Animation
 
-CHUNK = 512  # examples in one forward pass when nothing is learnt: a stack's activations stay in cache
-
-
-@dataclass(frozen=True)
-class Scales:
-    """Between the data's units and the network's. The action's are unused where actions are discrete."""
-
-    inputs: Tensor  # the indices of the observation that the network sees
-    obs_mean: Tensor
-    obs_scale: Tensor
-    action_mean: Tensor
-    action_scale: Tensor  # 0 for a constant dimension, which the policy then repeats exactly
-
-    def observations(self, raw: Tensor) -> Tensor:
-        return (raw.index_select(-1, self.inputs) - self.obs_mean) / self.obs_scale
-
-    def actions(self, raw: Tensor) -> Tensor:
-        if not raw.is_floating_point():
-            return raw
-        return (raw - self.action_mean) / torch.where(self.action_scale > 0, self.action_scale, 1)
-
-    def raw_actions(self, actions: Tensor) -> Tensor:
-        return actions * self.action_scale + self.action_mean if actions.is_floating_point() else actions
-
-
-@dataclass(frozen=True)
-class Signature:
-    """What a policy takes and gives, as `run.json` keeps it."""
-
-    obs_dim: int
-    head: str
-    size: int  # the number of discrete actions, or the dimension of a continuous one
-    modes: int
-    seq_len: int | None
-    labels: list[Any] | None
-    env: str | None
-
-    def make_head(self) -> Head:
-        return make_head(self.head, self.size, self.modes)
+AT_ONCE = 1024  # steps in one forward pass of `predict`: their activations stay in cache
 
 
 class Policy:
     """Turns raw observations into actions in the data's own units. It is deterministic, and doesn't clip."""
 
-    def __init__(self, network: Forward, scales: Scales, signature: Signature) -> None:
-        self.network, self.scales, self.signature = network, scales, signature
-        self._head = signature.make_head()
-        self._history: deque[Tensor] = deque(maxlen=signature.seq_len)
+    def __init__(self, network: Network, scales: Scales, signature: Signature) -> None:
+        self.scales, self.signature = scales, signature
+        self._network, self._head, self._window = network, signature.make_head(), signature.window
+        self._history: deque[np.ndarray] = deque(maxlen=self._window.history)
 
     @property
     def env(self) -> str | None:
+        """The name of the env that the policy's data came from."""
         return self.signature.env
+
+    @property
+    def network(self) -> nn.Module:
+        """The network as a torch module, from normalised observations to the head's outputs."""
+        return self._network.module
 
     def reset(self) -> None:
         """Start an episode: forget the observations so far."""
         self._history.clear()
 
-    @torch.no_grad()
     def act(self, observation: ArrayLike) -> Any:
         """The action for one observation, or for each of a batch (of parallel episodes, if the policy has memory)."""
         values = np.array(observation, dtype=np.float32, ndmin=1)
         self._check(values.shape)
-        if not np.isfinite(values[..., self.scales.inputs.numpy()]).all():
+        if not np.isfinite(values[..., self.scales.inputs]).all():
             raise ValueError("Expected a finite observation, got NaN or infinity.")
-        raw = torch.from_numpy(values)
-        batch = torch.atleast_2d(raw)
-        if self.signature.seq_len:
+        batch = np.atleast_2d(values)
+        if self._window.is_one_step:
+            actions = self.decide(batch)
+        else:
             if self._history and len(batch) != len(self._history[0]):
                 raise ValueError(f"Expected {len(self._history[0])} observations, got {len(batch)}. Call reset().")
             self._history.append(batch)
-            actions = self.decide(torch.stack(list(self._history), dim=1))[:, -1].numpy()
-        else:
-            actions = self.decide(batch).numpy()
+            actions = self.decide_last(np.stack(self._history, axis=1))
         if self.signature.labels is not None:
             actions = np.array(self.signature.labels)[actions]
-        return actions if raw.dim() == 2 else actions[0]
+        return actions if values.ndim == 2 else actions[0]
 
     __call__ = act
 
-    def decide(self, observations: Tensor, positions: Tensor | None = None) -> Tensor:
-        """Raw observations -> class indices or raw actions. `positions` picks one step of each window."""
-        outputs = self.network(self.scales.observations(observations))
+    def decide(self, observations: Array, positions: Array | None = None) -> Array:
+        """Raw observations -> class indices or raw actions. `positions` picks one step of each sequence."""
+        inputs = self.scales.observations(observations)
+        outputs = self._network(inputs) if isinstance(inputs, np.ndarray) else self.network(inputs)
         if positions is not None:
-            outputs = outputs.gather(-2, positions[:, None, None].expand_as(outputs[..., :1, :])).squeeze(-2)
+            outputs = pick(outputs, positions)
         return self.scales.raw_actions(self._head.action(outputs))
 
-    @torch.no_grad()
-    def predict(self, episodes: Episodes) -> np.ndarray:
-        """The action that it would take at each step; a discrete one as its index in the training data."""
-        self._check(episodes.observations.shape)
-        observations, seq_len = torch.tensor(episodes.observations), self.signature.seq_len
-        if seq_len is None:
-            chunks = [self.decide(chunk) for chunk in observations.split(CHUNK)]
-        elif episodes.num_episodes:
-            firsts = torch.tensor(np.repeat(np.cumsum(episodes.lengths) - episodes.lengths, episodes.lengths))
-            windows = (window(firsts[last], last, seq_len) for last in torch.arange(len(episodes)).split(CHUNK))
-            chunks = [self.decide(observations[rows], positions) for rows, positions in windows]
-        else:
-            raise ValueError("A policy with memory needs episodes, and this data is bare pairs.")
-        return torch.cat(chunks, dim=-2 if chunks[0].is_floating_point() else -1).numpy()
+    def decide_last(self, episodes: Array) -> Array:
+        """`decide` at the last step of episodes so far, [batch, steps, obs_dim]."""
+        xp = library(episodes)
+        step = xp.full((1,), episodes.shape[1] - 1)
+        first = xp.zeros_like(step)
+        rows = self._window.observed(step, first)[0]
+        return self.decide(episodes[:, rows], self._window.place(step, first))
 
-    def rollout(self, env: str | None = None, seed: int = 0) -> "Animation":
+    def predict(self, episodes: Episodes) -> np.ndarray:
+        """The action that the policy would take at each step; a discrete one as its index in the training data."""
+        self._check(episodes.observations.shape)
+        blocks = np.split(np.arange(len(episodes)), range(AT_ONCE, len(episodes), AT_ONCE))
+        if self._window.is_one_step:
+            return np.concatenate([self.decide(episodes.observations[steps]) for steps in blocks])
+        episodes.require_episodes("A policy with memory")
+        first, _ = episode_bounds(episodes.lengths)
+        actions = []
+        for steps in blocks:
+            rows = self._window.observed(steps, first[steps])
+            actions.append(self.decide(episodes.observations[rows], self._window.place(steps, first[steps])))
+        return np.concatenate(actions)
+
+    def rollout(self, env: str | None = None, seed: int = 0) -> Animation:
         """One episode in the env, as an animation that a notebook shows."""
         from workbench.data.envs.animation import animate
 
@@ -153,45 +132,39 @@ class Policy:
         return f"Policy(obs_dim={self.signature.obs_dim}, head={self.signature.head!r}, env={self.env!r})"
 
 
-def window(first: Tensor, last: Tensor, seq_len: int) -> tuple[Tensor, Tensor]:
-    """The rows of the latest `seq_len` steps from `first` to `last`, padded at the end, and `last`'s place there."""
-    start = torch.maximum(first, last - seq_len + 1)
-    return torch.minimum(start[:, None] + torch.arange(seq_len), last[:, None]), last - start
-
-
-def policy_tensors(network: nn.Module, scales: Scales) -> dict[str, Tensor]:
+def policy_arrays(weights: Weights, scales: Scales) -> store.Arrays:
     """What `policy.safetensors` holds."""
-    return vars(scales) | {f"network.{name}": tensor for name, tensor in network.state_dict().items()}
+    return vars(scales) | {f"network.{name}": array for name, array in weights.items()}
+
+
+def split_policy_arrays(arrays: store.Arrays) -> tuple[Weights, Scales]:
+    weights = {name.removeprefix("network."): array for name, array in arrays.items() if name.startswith("network.")}
+    return weights, Scales(**{name: array for name, array in arrays.items() if not name.startswith("network.")})
 
 
 def load_policy(run_dir: str | Path, model: Factory | None = None) -> Policy:
     """The policy that a run trained. A model of your own needs its factory, since the store holds no code."""
     record = store.read_run(Path(run_dir).expanduser())
-    if record.info["status"] != "done":
-        raise ValueError(f"The run {record.path} has no policy: its status is {record.info['status']}.")
-    keys = record.config["model"]
-    if keys.get("factory") and model is None:
-        raise ValueError(
-            f"The run {record.path} trained your own model, {keys['factory']}, and the store holds no code. "
-            "Pass the same factory: load_policy(run_dir, model=factory)."
-        )
-    if not keys.get("factory"):
-        model = None
-    elif record.info.get("model_code") not in (None, fingerprint(model)):
+    info = record.about
+    if info.status != "done" or info.policy is None:
+        raise ValueError(f"The run {record.path} has no policy: its status is {info.status}.")
+
+    def find_factory(key: str, label: str) -> Factory:
+        if model is None:
+            raise ValueError(
+                f"The run {record.path} trained your own model, {label}, and the store holds no code. "
+                "Pass the same factory: load_policy(run_dir, model=factory)."
+            )
+        return model
+
+    config = network_config(record.config["model"], find_factory)
+    # Format 1's fingerprints were taken another way, and can't be compared.
+    if info.format > 1 and info.model_code and info.model_code != fingerprint(model):
         warnings.warn(
             f"The model, or a value that it uses, isn't what trained {record.path}, so the policy may act otherwise.",
             stacklevel=2,
         )
-    try:
-        tensors = safetensors.torch.load((record.path / store.POLICY).read_bytes())
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{record.path / store.POLICY} is damaged ({error}). Train it with rerun=true.") from None
-    weights = {name.removeprefix("network."): tensors.pop(name) for name in list(tensors) if "." in name}
-    scales, signature = Scales(**tensors), Signature(**record.info["policy"])
-    config = ModelConfig(**{**keys, "factory": model})
-    network = config.build(len(scales.inputs), signature.make_head().outputs, record.config["seed"])
-    try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
-        raise ValueError(f"The model doesn't fit the weights in {record.path}: {error}") from None
-    return Policy(network.eval(), scales, signature)
+    weights, scales = split_policy_arrays(store.read_policy(record.path, info))
+    signature = read_signature(info.policy)
+    network = config.load(weights, len(scales.inputs), signature.make_head().outputs, record.config["seed"])
+    return Policy(network, scales, signature)

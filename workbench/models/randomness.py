@@ -2,13 +2,15 @@
 
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-CPU = torch.device("cpu")
+if TYPE_CHECKING:
+    import torch
 
 
 def derive(*keys: int) -> int:
@@ -17,19 +19,13 @@ def derive(*keys: int) -> int:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device = CPU) -> Iterator[Callable[[], bool]]:
+def seeded(seed: int, device: "torch.device | None" = None) -> Iterator[Callable[[], bool]]:
     """Seed the global generators, and put them back after. Yields a test of whether anything drew from them."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        torch.cuda.init()
-        generators.append(torch.cuda.default_generators[device.index or 0])
+    generators = _torch_generators(device)
 
     def snapshot() -> object:
-        return (
-            random.getstate(),
-            pickle.dumps(np.random.get_state()),
-            [bytes(g.get_state().numpy()) for g in generators],
-        )
+        of_torch = [generator.get_state().numpy().tobytes() for generator in generators]
+        return random.getstate(), pickle.dumps(np.random.get_state()), of_torch
 
     python, numpy, states = random.getstate(), np.random.get_state(), [g.get_state() for g in generators]
     random.seed(seed)
@@ -44,3 +40,14 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[Callable[[], bool]
         np.random.set_state(numpy)
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
+
+
+def _torch_generators(device: "torch.device | None") -> "list[torch.Generator]":
+    if "torch" not in sys.modules:
+        return []
+    import torch
+
+    if device is None or device.type != "cuda":
+        return [torch.default_generator]
+    torch.cuda.init()
+    return [torch.default_generator, torch.cuda.default_generators[device.index or 0]]

@@ -11,6 +11,10 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds between attempts to move a file
 
 
+class WriteError(OSError):
+    """A file couldn't be written. That is no run's fault, so it stops the sweep."""
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn a failure to write `path` into a message that names the file and says what to do."""
@@ -18,7 +22,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         advice = ". Free some space and run it again; what was finished is kept" if error.errno in NO_ROOM else ""
-        raise OSError(error.errno, f"Can't write {path}: {error.strerror}{advice}.") from None
+        raise WriteError(error.errno, f"Can't write {path}: {error.strerror}{advice}.") from None
 
 
 @contextmanager

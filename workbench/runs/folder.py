@@ -1,22 +1,19 @@
 """One run's life in the store: claimed, started, checkpointed, ended."""
 
-import json
 import shutil
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import filelock
-import safetensors
 
 from workbench.runs import store
-from workbench.runs.files import write_atomically
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from workbench.runs.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from workbench.runs.files import move, write_atomically, writing
+from workbench.runs.records import Row, RunInfo
 
 
 @dataclass(frozen=True)
@@ -24,17 +21,29 @@ class RunFolder:
     """A run that a sweep asks for. Only the holder of its `lock()` writes to it."""
 
     path: Path
-    config: dict[str, Any]
-    info: dict[str, Any]
+    config: dict[str, Any]  # as config.yaml holds it
+    info: RunInfo
+
+    @property
+    def sweep(self) -> Path:
+        return self.path.parents[1]
 
     def lock(self) -> filelock.BaseFileLock:
         """The system releases it when its holder dies, so a killed sweep blocks nobody."""
-        return filelock.FileLock(self.path.parents[1] / "locks" / self.path.name)
+        self.require_sweep()  # or the lock would make the folder again, and the sweep would end up in two places
+        return filelock.FileLock(self.sweep / "locks" / self.path.name)
+
+    def require_sweep(self) -> None:
+        if not self.path.parent.is_dir():
+            raise FileNotFoundError(
+                f"{self.sweep} was moved or deleted while the sweep ran. Put it back, or set output_dir and name to "
+                "where it is now, and run the sweep again: it resumes."
+            )
 
     def is_finished(self, warn: bool = False) -> bool:
         """Whether training it again would tell nothing new. A failure may have had a passing cause."""
         try:
-            return self.path.exists() and store.read_run(self.path).info["status"] in ("done", "diverged")
+            return self.path.exists() and store.read_run(self.path).status in ("done", "diverged")
         except store.LaterFormat:
             raise
         except (ValueError, FileNotFoundError) as error:
@@ -42,62 +51,86 @@ class RunFolder:
                 warnings.warn(f"{error} It is trained again.", stacklevel=2)
             return False
 
-    def start(self) -> None:
-        """Mark it as running. A new folder appears whole, so readers never see half of one."""
-        folder = self.path if self.path.exists() else self.path.with_name(f".{self.path.name}")
-        folder.mkdir(parents=True, exist_ok=True)
+    def replace_with(self, other: Path) -> None:
+        """Move the whole run at `other` here. The run that was here is deleted only after that has worked."""
+        old = _hidden(self.path)
+        shutil.rmtree(old, ignore_errors=True)
+        try:
+            if self.path.exists():
+                move(self.path, old)
+            move(other, self.path)
+        finally:
+            if old.exists() and not self.path.exists():
+                move(old, self.path)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+class RunWriter:
+    """A run that is being trained. Making one marks the run as running, and takes up its last checkpoint."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.path, self._info = run.path, run.info
+        self.rows: list[Row] = []
+        self.restored: store.Arrays = {}
+        if checkpoint := read_checkpoint(run.path / store.CHECKPOINT):
+            with suppress(*store.DAMAGE):
+                rows = store.read_epochs(run.path)[: checkpoint.epochs]  # a kill may have left the rows ahead
+                if len(rows) == checkpoint.epochs:
+                    self.rows, self.restored = rows, checkpoint.state
+
+        run.require_sweep()
+        folder = run.path if run.path.exists() else _hidden(run.path)  # a new folder appears whole
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
         for draft in folder.glob(".*.tmp"):  # of a writer that was killed
             draft.unlink()
-        store.write_info(folder, self.info, "running")
-        store.write_config(folder, self.config)
-        if not (folder / store.CHECKPOINT).exists():
-            store.write_epochs(folder, [])
-        folder.rename(self.path)
+        store.write_info(folder, run.info)
+        store.write_config(folder, run.config)
+        self._columns, self._written = store.write_epochs(folder, self.rows), len(self.rows)
+        if folder != run.path:
+            with writing(run.path):
+                move(folder, run.path)
 
-    def discard(self) -> None:
-        """Remove it, whole and at once as readers see it."""
-        hidden = self.path.with_name(f".{self.path.name}")
-        shutil.rmtree(hidden, ignore_errors=True)
-        if self.path.exists():
-            shutil.rmtree(self.path.rename(hidden))
+    @property
+    def is_open(self) -> bool:
+        """Whether the run has yet to end, one way or another."""
+        return self._info.status == "running"
 
-    def checkpoint(self, rows: list[store.Row], state: Mapping[str, "Tensor"]) -> None:
-        """The rows go into the same file as the state, so that the two always agree."""
-        write_atomically(self.path / store.CHECKPOINT, _serialise(state, rows=json.dumps(rows)))
-        store.write_epochs(self.path, rows)
+    def note(self, **fields: object) -> None:
+        """Add to what run.json will say when the run ends."""
+        self._info = self._info.model_copy(update=fields)
 
-    def restore(self) -> tuple[list[store.Row], dict[str, "Tensor"]]:
-        """The last checkpoint. Where there is none that can be read, the run starts over, to the same end."""
-        with suppress(OSError, safetensors.SafetensorError):
-            with safetensors.safe_open(self.path / store.CHECKPOINT, "pt") as file:
-                metadata, names = file.metadata(), file.keys()
-                state = {name: file.get_tensor(name).clone() for name in names}
-            if metadata["format"] == str(store.FORMAT):
-                return json.loads(metadata["rows"]), state
-        return [], {}
+    def checkpoint(self, state: store.Arrays) -> None:
+        """Only the new rows are written, so that a checkpoint costs the same however long the run has become."""
+        new = self.rows[self._written :]
+        if all(key in self._columns for row in new for key in row):
+            store.append_epochs(self.path, self._columns, new)
+        else:
+            self._columns = store.write_epochs(self.path, self.rows)
+        self._written = len(self.rows)
+        write_checkpoint(self.path / store.CHECKPOINT, Checkpoint(len(self.rows), state))
 
-    def finish(self, rows: list[store.Row], tensors: Mapping[str, "Tensor"], signature: Mapping[str, Any]) -> None:
-        policy = _serialise(tensors)
-        write_atomically(self.path / store.POLICY, policy)
-        self._end(rows, {"policy": signature, "policy_bytes": len(policy)}, "done", None)
+    def finish(self, policy: store.Arrays, signature: Mapping[str, Any]) -> None:
+        content = store.serialise(policy)
+        write_atomically(self.path / store.POLICY, content)
+        self.note(status="done", policy=signature, policy_bytes=len(content), policy_sha256=store.checksum(content))
+        self._end()
 
-    def diverge(self, rows: list[store.Row]) -> None:
-        self._end(rows, {}, "diverged", f"The loss or the weights stopped being finite in epoch {len(rows)}.")
+    def diverge(self) -> None:
+        self.note(status="diverged", error=f"The loss or the weights stopped being finite in epoch {len(self.rows)}.")
+        self._end()
 
     def fail(self, error: str, traceback: str | None = None) -> None:
         """The checkpoint stays, for the next attempt."""
-        self.start()
-        store.write_info(self.path, {**self.info, "traceback": traceback}, "failed", error)
+        self.note(status="failed", error=error, traceback=traceback)
+        store.write_info(self.path, self._info)
 
-    def _end(self, rows: list[store.Row], info: Mapping[str, Any], status: str, error: str | None) -> None:
-        store.write_epochs(self.path, rows)
-        store.write_info(self.path, {**self.info, **info}, status, error)
+    def _end(self) -> None:
+        self.note(epochs_trained=len(self.rows))
+        store.write_epochs(self.path, self.rows)
+        store.write_info(self.path, self._info)
         (self.path / store.CHECKPOINT).unlink(missing_ok=True)
 
 
-def _serialise(tensors: Mapping[str, "Tensor"], **metadata: str) -> bytes:
-    import torch
-    from safetensors.torch import save
-
-    own = {name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()}
-    return save(own, {"format": str(store.FORMAT), **metadata})
+def _hidden(path: Path) -> Path:
+    return path.with_name(f".{path.name}")

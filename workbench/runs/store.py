@@ -1,118 +1,140 @@
-"""A run's folder: how it is written, and how it is read while others may be writing."""
+"""The files of a run's folder: how each is written, and how they are read while others may be writing."""
 
 import csv
+import hashlib
 import io
 import json
-import os
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
 import yaml
 
-from workbench.runs.files import write_atomically
+from workbench.config.run import DATA_SOURCE, HOUSEKEEPING, flatten  # noqa: F401
+from workbench.runs.files import write_atomically, writing
+from workbench.runs.records import FORMAT, Record, Row, RunInfo
 
-FORMAT = 1
-STATUSES = ("running", "done", "failed", "diverged")
+INFO = "run.json"
+CONFIG = "config.yaml"
+EPOCHS = "epochs.csv"
 POLICY = "policy.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+# The columns that every epochs.csv starts with.
 COLUMNS = (
     *("epoch", "step", "loss", "accuracy", "val_loss", "val_accuracy", "val_error"),
     *("return_mean", "return_std", "seconds"),
 )
-# These say where a run is kept and how it is scheduled, never what it computes.
-HOUSEKEEPING = ("name", "output_dir", "fuse", "rerun", "workers", "max_runs", "objective")
-# These say how the data was found and read. The data's fingerprint stands for them.
-DATA_SOURCE = tuple(
-    f"dataset.{key}" for key in ("name", "path", "observations", "actions", "action_kind", "allow_pickle")
+
+# What reading a damaged file may raise.
+DAMAGE = (
+    OSError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    csv.Error,
+    yaml.YAMLError,
+    safetensors.SafetensorError,
 )
 
-Row = dict[str, float]
+Arrays = dict[str, np.ndarray]
 
 
 class LaterFormat(ValueError):
-    """A run that a later release wrote: not damaged, and not ours to overwrite."""
+    """Something that a later release wrote: not damaged, and not ours to overwrite."""
 
 
-@dataclass(frozen=True)
-class Record:
-    """What a run's folder holds, but for the weights."""
-
-    path: Path
-    config: dict[str, Any]
-    info: dict[str, Any]  # run.json
-    epochs: list[Row]  # a metric that wasn't measured is absent from its row
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The config's values by the names that an override gives them, such as `optimizer.lr`."""
-    flat = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise LaterFormat(f"{path} was written by a later release. Upgrade bc-workbench to read it.")
 
 
 def write_config(folder: Path, config: Mapping[str, Any]) -> None:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text = yaml.dump(config, Dumper=dumper, sort_keys=False, allow_unicode=True)
-    write_atomically(folder / "config.yaml", text.encode())
+    write_atomically(folder / CONFIG, text.encode())
 
 
-def write_info(folder: Path, info: Mapping[str, Any], status: str, error: str | None = None) -> None:
-    content = {"format": FORMAT, **info, "status": status, "error": error}
-    write_atomically(folder / "run.json", json.dumps(content, indent=1).encode())
+def write_info(folder: Path, info: RunInfo) -> None:
+    write_atomically(folder / INFO, json.dumps(info.model_dump(), indent=1).encode())
 
 
-def write_epochs(folder: Path, rows: list[Row]) -> None:
+def write_epochs(folder: Path, rows: Sequence[Row]) -> list[str]:
+    """Replace epochs.csv, and return its columns."""
+    columns = list(dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)]))
+    header = dict(zip(columns, columns, strict=True))
+    write_atomically(folder / EPOCHS, _as_csv(columns, [header, *rows]))
+    return columns
+
+
+def append_epochs(folder: Path, columns: Sequence[str], rows: Sequence[Row]) -> None:
+    with writing(folder / EPOCHS), (folder / EPOCHS).open("ab") as file:
+        file.write(_as_csv(columns, rows))
+
+
+def _as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
     text = io.StringIO()
-    columns = dict.fromkeys([*COLUMNS, *(key for row in rows for key in row)])
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_atomically(folder / "epochs.csv", text.getvalue().encode())
+    csv.DictWriter(text, columns, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def read_epochs(folder: Path) -> list[Row]:
+    """The whole lines of epochs.csv. Its writer may be in the middle of the last."""
+    text, _, _ = (folder / EPOCHS).read_text("utf-8").rpartition("\n")
+    header, *lines = csv.reader(text.splitlines())
+    return [{key: float(cell) for key, cell in zip(header, line, strict=True) if cell} for line in lines]
+
+
+def serialise(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """A safetensors file, which holds numbers and nothing that could run."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous, {"format": str(FORMAT)})
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_policy(folder: Path, info: RunInfo) -> Arrays:
+    """The arrays of a finished run's policy, once they are seen to be those that were written."""
+    content = (folder / POLICY).read_bytes()
+    if len(content) != info.policy_bytes or info.policy_sha256 not in (None, checksum(content)):
+        raise ValueError("it has changed since it was written")
+    arrays = safetensors.numpy.load(content)
+    if not (arrays["obs_scale"] > 0).all():  # format 1 has no checksum, but these scales end its file
+        raise ValueError("its end has been overwritten")
+    return arrays
 
 
 def read_run(folder: Path) -> Record:
     """Read one run. A folder that is damaged, or from a later release, is a `ValueError`."""
     if not folder.is_dir() or (folder / "runs").is_dir():
         raise FileNotFoundError(f"There is no run at {folder}. A run's folder is <output_dir>/<name>/runs/<id>.")
-    name = "run.json"
+    name = INFO
     try:
-        info = json.loads((folder / name).read_bytes())
-        if info["format"] > FORMAT:
-            raise LaterFormat(f"{folder} was written by a later release. Upgrade bc-workbench to read it.")
-        if info["status"] not in STATUSES or not {"fingerprint", "steps"} <= info["data"].keys():
-            raise ValueError("it has no status, or no summary of the data")
-        name = "config.yaml"
+        plain = json.loads((folder / name).read_bytes())
+        require_known_format(folder, plain["format"])
+        info = RunInfo.model_validate(plain)
+        name = CONFIG
         config = yaml.load((folder / name).read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         if not {"dataset", "algo", "model", "optimizer", "batch_size", "epochs", "seed"} <= config.keys():
             raise ValueError("keys are missing")
-        name = "epochs.csv"
-        header, *lines = csv.reader((folder / name).read_text("utf-8").splitlines())
-        rows = [{key: float(cell) for key, cell in zip(header, line, strict=True) if cell} for line in lines]
-        if not set(COLUMNS) <= set(header) or (info["status"] == "done" and len(rows) != config["epochs"]):
-            raise ValueError("columns or epochs are missing")
-        name = POLICY
-        if info["status"] == "done" and (folder / name).stat().st_size != info["policy_bytes"]:
-            raise ValueError("its size has changed")
+        name = EPOCHS
+        rows = read_epochs(folder)
+        if info.status == "done":
+            if len(rows) != (info.epochs_trained or config["epochs"]):
+                raise ValueError("epochs are missing")
+            name = POLICY
+            read_policy(folder, info)
     except LaterFormat:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, csv.Error, yaml.YAMLError) as error:
+    except DAMAGE as error:
         reason = error.strerror if isinstance(error, OSError) else str(error).partition("\n")[0]
         raise ValueError(f"{folder} is damaged: {name} can't be read ({reason}).") from None
-    return Record(folder, config, info, rows)
-
-
-def run_folders(sweep: Path) -> list[Path]:
-    """The runs under `<output_dir>/<name>`. One that is still being set up has a hidden name."""
-    if not (sweep / "runs").is_dir():
-        return []
-    return sorted(Path(entry) for entry in os.scandir(sweep / "runs") if entry.is_dir() and entry.name[0] != ".")
+    return Record(folder, config, plain, rows)
 
 
 def read_runs(folders: Iterable[Path]) -> list[Record]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.analysis.results import Results
 from workbench.analysis.views.live import LiveCurves
-from workbench.sweeps.execute import execute, failures, records_of
+from workbench.sweeps.execute import execute, failures, records_so_far
 from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.hydra.keywords import Keywords
 from workbench.sweeps.plan import PlannedRun
@@ -27,15 +27,16 @@ def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Result
     live = LiveCurves()
 
     def watch(runs: Sequence[PlannedRun]) -> None:
-        live.update(lambda: Results(records_of(runs)))
+        live.update(lambda: Results(records_so_far(runs)))
 
     with Keywords() as keywords:
         keywords.callback(live.close)
         texts = [*keywords.overrides(axes), *overrides]
         records = execute(Composer(config_dir), texts, True, command, keywords.objects, watch)
-    if records and all(record.info["status"] == "failed" for record in records):
-        error = (ValueError if records[0].info["error"].startswith("ValueError") else RuntimeError)(failures(records))
-        error.add_note(records[0].info.get("traceback") or "")
+    if records and all(record.status == "failed" for record in records):
+        first = records[0].about
+        error = (ValueError if str(first.error).startswith("ValueError") else RuntimeError)(failures(records))
+        error.add_note(first.traceback or "")
         raise error
     if trouble := failures(records):
         warnings.warn(trouble, stacklevel=2)

@@ -7,13 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from workbench.runs import store
-from workbench.sweeps.hydra.compose import Composer, Config
-from workbench.sweeps.hydra.launchers import launch
+from workbench.runs.records import Record
+from workbench.runs.sweep import open_sweep
+from workbench.sweeps import reruns
+from workbench.sweeps.choices import Config
+from workbench.sweeps.cost import check_memory, free_memory
+from workbench.sweeps.hydra.compose import Composer
+from workbench.sweeps.hydra.launchers import Launcher, find_launcher
 from workbench.sweeps.hydra.search import search
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import Objects, PlannedRun, Planner
 from workbench.sweeps.progress import Progress
-from workbench.sweeps.rules import check_value
+from workbench.sweeps.train import Tick, train_job
 from workbench.sweeps.workers import Workers, can_send
 
 Watcher = Callable[[Sequence[PlannedRun]], None]  # called now and then while the runs train
@@ -25,75 +30,98 @@ def execute(
     multirun: bool,
     command: str,
     objects: Objects,
-    watch: Watcher = lambda runs: None,
-) -> list[store.Record]:
-    master = composer.master(overrides, multirun)
-    planner = Planner(objects, command)
+    watch: Watcher | None = None,
+) -> list[Record]:
+    master, planner = composer.master(overrides, multirun), Planner(objects, command)
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
-        check_value("name", master.name)
-        return search(composer, master, overrides, partial(_train_trials, planner))
-    planned = [planner.plan(config) for config in composer.expand(master, overrides)]
-    runs = list({run.path: run for run in planned}.values())
-    if repeats := len(planned) - len(runs):
-        planner.notices.append(f"{repeats} of the runs asked for are the same as others, and count once.")
-    for notice in dict.fromkeys(planner.notices):
-        print(f"Note: {notice}", file=sys.stderr)
+        return search(composer, master, overrides, partial(train_configs, planner))
+    return train_configs(planner, composer.expand(master, overrides), find_launcher(composer, master), watch)
 
-    workers = runs[0].config["workers"] or (cores() if runs[0].config["device"] == "cpu" else 1)
-    if jobs := _unfinished(make_jobs(runs, workers)):
-        progress, completed = Progress([run for job in jobs for run in job.runs], partial(watch, runs)), False
+
+def train_configs(
+    planner: Planner, configs: Sequence[Config], launcher: Launcher | None = None, watch: Watcher | None = None
+) -> list[Record]:
+    """Check these runs, train those that aren't in the store yet, and return them all."""
+    asked = planner.plan(configs)
+    runs = [reruns.staged(run) for run in asked]
+    unfinished = {run.path: run for run in runs if not run.is_finished(warn=True)}
+    free = free_memory()
+    for run in unfinished.values():
+        check_memory(run.cost, free)
+    _tell(planner)
+
+    for folder in {run.sweep for run in runs}:
+        open_sweep(folder, [run for run in runs if run.sweep == folder])
+    if unfinished:
+        recipe = runs[0].recipe
+        workers = recipe.workers or (cores() if recipe.device == "cpu" else 1)
+        jobs = [
+            replace(job, runs=left)
+            for job in make_jobs(runs, workers)
+            if (left := [run for run in job.runs if run.path in unfinished])
+        ]
+        fitting = max(1, free // max(job.run_bytes * len(job.runs) for job in jobs))
         try:
-            if not master.hydra.launcher._target_.endswith(".BasicLauncher"):
-                launch(composer, master, jobs, progress.tick)
-            elif _worth_workers(jobs, workers):
-                Workers().run(jobs, min(workers, len(jobs)), progress.tick)
-            else:
-                _train_here(jobs, progress.tick)
-            completed = True
-        finally:
-            progress.close(completed)
-    return records_of(runs)
+            with Progress(list(unfinished.values()), partial(watch, runs) if watch else None) as progress:
+                _train_jobs(jobs, min(workers, len(jobs), fitting), launcher, progress.tick)
+        except OSError:
+            runs[0].require_sweep()  # the cause, where the folder has gone
+            raise
+
+    records = _final_records([reruns.settled(run) for run in asked])
+    trained = {path.name for path in unfinished}
+    for record in records:
+        if record.path.name in trained and record.status != "failed" and (reason := record.about.alone):
+            planner.notify(f"Some runs trained one at a time, and not as a stack, because {reason}.")
+    _tell(planner)
+    return records
 
 
-def records_of(runs: Sequence[PlannedRun]) -> list[store.Record]:
-    """The stored runs, under the labels that this sweep gave them. One that is in two folders is not two seeds."""
-    configs = {run.path: run.config for run in {run.path.name: run for run in runs}.values()}
-    return [replace(record, config=configs[record.path]) for record in store.read_runs(filter(Path.exists, configs))]
+def records_so_far(runs: Sequence[PlannedRun]) -> list[Record]:
+    """The runs that have started, under the labels that this sweep gave them."""
+    configs = {run.path: run.config for run in _once(runs) if run.path.exists()}
+    return [replace(record, config=configs[record.path]) for record in store.read_runs(configs)]
 
 
-def failures(records: Sequence[store.Record]) -> str:
+def failures(records: Sequence[Record]) -> str:
     """What went wrong, a line for each cause. Empty where nothing did."""
     causes: dict[str, list[Path]] = {}
     for record in records:
-        if record.info["status"] != "done":
-            causes.setdefault(f"{record.info['status']}: {record.info['error']}", []).append(record.path)
+        if record.status != "done":
+            causes.setdefault(f"{record.status}: {record.about.error}", []).append(record.path)
     return "\n".join(f"{len(paths)} of {len(records)} runs {cause} (see {paths[0]})" for cause, paths in causes.items())
 
 
-def _unfinished(jobs: Sequence[Job]) -> list[Job]:
-    for run in (run for job in jobs for run in job.runs):
-        if run.config["rerun"]:
-            with run.lock():
-                run.discard()
-    left = [replace(job, runs=[run for run in job.runs if not run.is_finished(warn=True)]) for job in jobs]
-    return [job for job in left if job.runs]
+def _final_records(runs: Sequence[PlannedRun]) -> list[Record]:
+    """Every run. One that can't be read is an error, since a table without it would pass for the whole sweep."""
+    for run in runs:
+        run.require_sweep()
+    return [replace(store.read_run(run.path), config=run.config) for run in _once(runs)]
+
+
+def _once(runs: Sequence[PlannedRun]) -> list[PlannedRun]:
+    """A run that is in two sweeps' folders is not two seeds."""
+    return list({run.path.name: run for run in runs}.values())
+
+
+def _tell(planner: Planner) -> None:
+    for notice in planner.new_notices():
+        print(f"Note: {notice}", file=sys.stderr)
+
+
+def _train_jobs(jobs: Sequence[Job], workers: int, launcher: Launcher | None, tick: Tick) -> None:
+    if launcher:
+        launcher(jobs, tick)
+    elif _worth_workers(jobs, workers):
+        Workers().run(jobs, workers, tick)
+    else:
+        for job in jobs:
+            train_job(job, tick)
 
 
 def _worth_workers(jobs: Sequence[Job], workers: int) -> bool:
     """Whether other processes would save more time than they take to start."""
-    saved = sum(job.seconds for job in jobs) * (1 - 1 / min(workers, len(jobs)))
-    asked = (jobs[0].runs[0].config["workers"] or 1) > 1
-    return (asked or saved > (START_SECONDS if "torch" in sys.modules else START_SECONDS / 5)) and can_send(jobs)
-
-
-def _train_here(jobs: Sequence[Job], tick: Callable[[], None] = lambda: None) -> None:
-    from workbench.sweeps.train import train_job
-
-    for job in jobs:
-        train_job(job, tick)
-
-
-def _train_trials(planner: Planner, configs: Sequence[Config]) -> list[store.Record]:
-    runs = [planner.plan(config) for config in configs]
-    _train_here(_unfinished([Job([run]) for run in runs]))
-    return records_of(runs)
+    saved = sum(job.seconds for job in jobs) * (1 - 1 / workers)
+    to_start = START_SECONDS if "torch" in sys.modules else START_SECONDS / 5  # or this process has to import it too
+    asked = (jobs[0].runs[0].recipe.workers or 1) > 1
+    return (asked or saved > to_start) and can_send(jobs)

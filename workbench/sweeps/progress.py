@@ -4,18 +4,20 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Self
 
 from tqdm.auto import tqdm
 
+from workbench.runs import store
 from workbench.sweeps.plan import PlannedRun
 
 
 class Progress:
-    def __init__(self, runs: Sequence[PlannedRun], also: Callable[[], None]) -> None:
-        self._files = {run.path / "epochs.csv": (0, 0) for run in runs}  # the size last seen, and its epochs
+    def __init__(self, runs: Sequence[PlannedRun], also: Callable[[], None] | None) -> None:
+        self._files = {run.path / store.EPOCHS: (0, 0) for run in runs}  # the size last seen, and its epochs
         self._also, self._due = also, 0.0
         shown = sys.stderr.isatty() or "ipykernel" in sys.modules
-        total = sum(run.config["epochs"] for run in runs)
+        total = sum(run.recipe.epochs for run in runs)
         label = f"{len(runs)} run{'s' * (len(runs) != 1)}"
         self._bar = tqdm(total=total, initial=self._epochs(), desc=label, unit="epoch", smoothing=0, disable=not shown)
 
@@ -23,11 +25,14 @@ class Progress:
         if (start := time.monotonic()) >= self._due:
             self._bar.update(self._epochs() - self._bar.n)
             self._due = start + max(0.2, 50 * (time.monotonic() - start))
-            if self._bar.n:
+            if self._bar.n and self._also:
                 self._also()
 
-    def close(self, completed: bool) -> None:
-        if completed:  # failed and diverged runs end early
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None:  # failed and diverged runs end early
             self._bar.update(self._bar.total - self._bar.n)
         self._bar.close()
 

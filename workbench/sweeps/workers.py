@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,8 +18,11 @@ from pathlib import Path
 import cloudpickle
 import psutil
 
+from workbench.runs import package
 from workbench.runs.code import own_modules
+from workbench.runs.folder import RunWriter
 from workbench.sweeps.jobs import Job
+from workbench.sweeps.train import Tick, train_job
 
 ATTEMPTS = 2
 
@@ -27,9 +30,8 @@ ATTEMPTS = 2
 @contextmanager
 def by_value(jobs: Sequence[Job]) -> Iterator[None]:
     """Send the user's own modules whole: a worker then runs what was fingerprinted, whatever is now on disk."""
-    names = set().union(
-        *(own_modules(code) for code in {id(c): c for j in jobs for c in j.runs[0].code.values()}.values())
-    )
+    distinct = {id(code): code for job in jobs for code in job.runs[0].own_code()}
+    names = {name for code in distinct.values() for name in own_modules(code)}
     modules = [sys.modules[name] for name in names & sys.modules.keys() - cloudpickle.list_registry_pickle_by_value()]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
@@ -44,7 +46,7 @@ def can_send(jobs: Sequence[Job]) -> bool:
     """Whether the user's code can reach another process. A captured file or lock can't."""
     try:
         with by_value(jobs):
-            cloudpickle.dumps([job.runs[0].code for job in jobs])
+            cloudpickle.dumps([job.runs[0].own_code() for job in jobs])
     except (pickle.PicklingError, TypeError, ValueError, RuntimeError):
         return False
     return True
@@ -55,7 +57,7 @@ class Workers:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._lock, self._stopped = threading.Lock(), False
 
-    def run(self, jobs: Sequence[Job], count: int, tick: Callable[[], None] = lambda: None) -> None:
+    def run(self, jobs: Sequence[Job], count: int, tick: Tick = lambda: None) -> None:
         """Train `jobs` in `count` processes. However this ends, none of them is left."""
         todo: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         for job in [*jobs, *[None] * count]:
@@ -130,7 +132,8 @@ def _record_death(job: Job, status: int) -> None:
     for run in job.runs:
         with run.lock():
             if not run.is_finished():
-                run.fail(f"Its worker died twice, last with exit status {status}. It may have run out of memory.")
+                error = f"Its worker died twice, last with exit status {status}. It may have run out of memory."
+                RunWriter(run).fail(error)
 
 
 def die_with(pid: int) -> None:
@@ -151,15 +154,17 @@ def _serve() -> None:
     die_with(int(sys.argv[1]))
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # what the user's code prints must not be taken for an answer
-    from workbench.sweeps.train import train_job
 
     while True:
         error = None
         try:
-            train_job(pickle.load(sys.stdin.buffer))
+            job: Job = pickle.load(sys.stdin.buffer)
+            if job.runs[0].info.package_code != package.fingerprint():
+                raise ValueError(f"The code in {package.ROOT} was edited while the sweep ran. Run it again.")
+            train_job(job)
         except EOFError:  # the sweep has ended
             return
-        except OSError as raised:
+        except (OSError, ValueError) as raised:
             error = raised
         sys.stdout.flush()
         answers.write(pickle.dumps(error))

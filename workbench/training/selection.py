@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.config.run import DatasetConfig
 from workbench.data.episodes import Episodes
 
 SPLIT_SEED = 0  # never the run's own: every run is judged on the same episodes
@@ -15,6 +16,10 @@ class Selection:
     val_split: str | None = None
     top_fraction: float = 1.0
     max_episodes: int | None = None
+
+    @staticmethod
+    def of(dataset: DatasetConfig, val_fraction: float) -> "Selection":
+        return Selection(val_fraction, dataset.val_split, dataset.top_fraction, dataset.max_episodes)
 
     def apply(self, data: Episodes) -> tuple[Episodes, Episodes]:
         """(train, val). Validation is set aside first, so it stays the same however little is trained on."""

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from workbench.algorithms.bc import compute_bc_loss
 from workbench.data.arrays import whole
 from workbench.data.demonstrations import Demonstrations
+from workbench.engines.pytorch.epoch import run_epoch
 from workbench.models.randomness import seeded
-from workbench.training.epoch import run_epoch
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,9 +13,13 @@ from workbench.data.envs.experts import EXPERTS
 from workbench.data.episodes import Episodes
 from workbench.data.reading.loading import read_dataset
 from workbench.sweeps.hydra.compose import escaped, literal
-from workbench.sweeps.rules import RULES
 
 LIST_KEYS = ("model.hidden", "model.inputs", "optimizer.betas", "dataset.observations", "dataset.actions")
+GROUP_KEYS = {
+    "dataset": ("name", "path", "env", "observations", "actions", "action_kind", "max_episodes", "val_split"),
+    "model": ("name", "factory", "activation", "head", "inputs", "seq_len"),
+    "algo": ("name", "loss"),
+}
 OBJECT_KEYS = ("dataset", "model", "algo", "algo.loss")
 
 
@@ -92,7 +96,7 @@ def _are_choices(key: str, values: Mapping[str, Any]) -> bool:
     could_be = all(
         value is None or callable(value) or isinstance(value, str | os.PathLike) for value in values.values()
     )
-    return could_be and not any(f"{key}.{name}" in RULES for name in values)
+    return could_be and not any(name in GROUP_KEYS.get(key, ()) for name in values)
 
 
 def _labelled(key: str, value: Any) -> list[tuple[str | None, Any]]:

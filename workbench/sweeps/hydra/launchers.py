@@ -15,10 +15,20 @@ from omegaconf import DictConfig
 
 from workbench.sweeps.hydra.compose import Composer, literal
 from workbench.sweeps.jobs import Job
+from workbench.sweeps.train import Tick
 from workbench.sweeps.workers import Workers, by_value, die_with
 
+Launcher = Callable[[Sequence[Job], Tick], None]  # trains the jobs
 
-def launch(composer: Composer, master: DictConfig, jobs: Sequence[Job], tick: Callable[[], None]) -> None:
+
+def find_launcher(composer: Composer, master: DictConfig) -> Launcher | None:
+    """The launcher that `hydra/launcher=` chose, if any."""
+    if master.hydra.launcher._target_.endswith(".BasicLauncher"):
+        return None
+    return partial(_launch, composer, master)
+
+
+def _launch(composer: Composer, master: DictConfig, jobs: Sequence[Job], tick: Tick) -> None:
     """Each job's runs are already composed, so Hydra only has to say which job it is."""
     on_cluster = "slurm" in master.hydra.launcher._target_.lower()  # there, jobs outlive the command that sent them
     master = copy.deepcopy(master)

@@ -1,14 +1,16 @@
-"""The one epoch loop."""
+"""One pass over the batches, for the engine and for `BcTrainer`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+Batch = TypeVar("Batch")
 
-def run_epoch(step: Callable[[Any], Mapping[str, Tensor]], batches: Iterable[tuple[Any, int]]) -> dict[str, Tensor]:
+
+def run_epoch(step: Callable[[Batch], Mapping[str, Tensor]], batches: Iterable[tuple[Batch, int]]) -> dict[str, Tensor]:
     """Call `step` on each batch, and average what it reports over examples. It never waits for the device."""
     totals: dict[str, Tensor] = {}
     examples: Counter[str] = Counter()

@@ -1,6 +1,7 @@
 import torch
 
-from workbench.algorithms.optimizers import OptimizerConfig, StackedOptimizer
+from workbench.config.optimizer import OptimizerConfig
+from workbench.engines.pytorch.optimizers import StackedOptimizer
 
 SETTINGS = [
     ("adam", {"lr": 1e-3}),
@@ -20,7 +21,7 @@ def test_each_run_of_a_mixed_stack_steps_as_torch_optim_does():
     weights = torch.randn(len(SETTINGS), 50, generator=generator)
     alone = [row.clone().requires_grad_() for row in weights]
     references = [TORCH[name]([row], **keys) for row, (name, keys) in zip(alone, SETTINGS, strict=True)]
-    configs = [OptimizerConfig(name, **keys) for name, keys in SETTINGS]
+    configs = [OptimizerConfig(name=name, **keys) for name, keys in SETTINGS]
     stacked = StackedOptimizer(configs, weights, torch.zeros_like(weights))
     for _ in range(100):
         noise = torch.randn(weights.shape, generator=generator)

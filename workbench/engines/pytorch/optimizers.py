@@ -1,23 +1,12 @@
 """The four optimizers, for a stack in which each run has its own. The arithmetic is `torch.optim`'s."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
-
-@dataclass(frozen=True)
-class OptimizerConfig:
-    name: str = "adam"
-    lr: float = 1e-3
-    weight_decay: float = 0.0
-    betas: Sequence[float] = (0.9, 0.999)  # adam, adamw
-    eps: float = 1e-8  # adam, adamw, rmsprop
-    momentum: float = 0.0  # sgd, rmsprop
-    alpha: float = 0.99  # rmsprop
-
+from workbench.config.optimizer import OptimizerConfig
 
 # A rule overwrites `gradient` with the direction to descend, and updates its running `mean` and `square`.
 
@@ -54,7 +43,8 @@ class StackedOptimizer:
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self.steps = 0
         self._rates = weights.new_tensor([[config.lr] for config in configs])
-        groups = [(config, len(list(runs))) for config, runs in groupby(replace(c, lr=0) for c in configs)]
+        rules = (config.model_copy(update={"lr": 1.0}) for config in configs)
+        groups = [(config, len(list(runs))) for config, runs in groupby(rules)]
         parts = (tensor.split([size for _, size in groups]) for tensor in (weights, gradients, self.mean, self.square))
         self._groups = list(zip((config for config, _ in groups), *parts, strict=True))
 

@@ -5,9 +5,8 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from workbench.models.networks import Gru, ModelConfig
-from workbench.models.stack import Stack, Unstackable
-from workbench.training.cohort import Cohort
+from workbench.engines.pytorch.stack import Stack
+from workbench.models.networks import gru, mlp
 
 
 class Residual(nn.Module):
@@ -48,6 +47,10 @@ def frozen(inputs, outputs):
     return nn.Sequential(nn.Linear(inputs, 8).requires_grad_(False), nn.Tanh(), nn.Linear(8, outputs))
 
 
+def plain_mlp(inputs, outputs):
+    return mlp.Config(name="mlp", inputs=None).build(inputs, outputs, seed=int(torch.randint(99, ())))
+
+
 def lazy(inputs, outputs):
     return nn.Sequential(nn.LazyLinear(8), nn.Tanh(), nn.LazyLinear(outputs))
 
@@ -56,20 +59,19 @@ MODELS = [("mlp", 4), (Residual, 4), (dropout, 4), (tied, 1), (lazy, 4), (Noisy,
 
 
 @pytest.mark.parametrize(("model", "together"), MODELS)
-def test_a_stacked_run_matches_itself_alone_over_100_updates(sweep, monkeypatch, model, together):
-    sizes, finite = set(), Cohort.finite
-    monkeypatch.setattr(Cohort, "finite", lambda self: sizes.add(len(self.seeds)) or finite(self))
+def test_a_stacked_run_matches_itself_alone_over_100_updates(sweep, stack_sizes, capsys, model, together):
     axes = {"model": model, "seed": [0, 1], "optimizer": ["adam", "sgd"], "epochs": 1, "steps_per_epoch": 100}
     stacked = sweep(**axes)
-    assert sizes == {together}
+    assert set(stack_sizes) == {together}
+    assert capsys.readouterr().err.count("one at a time") == (together == 1)
     for ours, theirs in zip(stacked, sweep(**axes, name="alone", fuse=False), strict=True):
         weights = [load_file(run.path / "policy.safetensors") for run in (ours, theirs)]
         torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("factory", [None, Residual])
+@pytest.mark.parametrize("factory", [plain_mlp, Residual])
 def test_gradients_are_those_of_the_plain_modules(factory):
-    modules = [ModelConfig(factory=factory).build(3, 2, seed) for seed in range(3)]
+    modules = [factory(3, 2) for _ in range(3)]
     plain, inputs = copy.deepcopy(modules), torch.randn(3, 5, 3, generator=torch.Generator().manual_seed(0))
     stack = Stack(modules, [], torch.device("cpu"))
     gradients = torch.autograd.grad(stack(inputs).square().sum(), stack.leaves, materialize_grads=True)
@@ -82,14 +84,24 @@ def test_gradients_are_those_of_the_plain_modules(factory):
         torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_wide_networks_train_alone():
-    with pytest.raises(Unstackable, match="too large"):
-        Stack([ModelConfig(hidden=[256, 256]).build(3, 2, seed) for seed in range(2)], [], torch.device("cpu"))
+def test_wide_networks_train_alone_and_say_why_once(sweep, stack_sizes, capsys):
+    axes = {"model.hidden": [256, 256], "seed": [0, 1], "batch_size": [32, 64], "epochs": 1}
+    assert "over 50,000 weights" in sweep(**axes)[0].info["alone"]
+    sweep(**axes)
+    assert stack_sizes == [1] * 4
+    assert capsys.readouterr().err.count("over 50,000 weights") == 1
+
+
+def test_a_stack_of_built_ins_that_raises_fails(sweep, monkeypatch):
+    call = Stack.__call__
+    monkeypatch.setattr(Stack, "__call__", lambda self, inputs: call(self, inputs) if len(inputs) == 1 else 1 / 0)
+    with pytest.raises(RuntimeError, match="2 of 2 runs failed: ZeroDivisionError"):
+        sweep(seed=[0, 1])
 
 
 def test_the_gru_is_torchs():
-    ours, theirs = Gru(3, 4), nn.GRU(3, 4, batch_first=True)
-    ours.from_input.weight, ours.from_input.bias = theirs.weight_ih_l0, theirs.bias_ih_l0
-    ours.from_state.weight, ours.from_state.bias = theirs.weight_hh_l0, theirs.bias_hh_l0
+    theirs, from_input, from_state = nn.GRU(3, 4, batch_first=True), nn.Linear(3, 12), nn.Linear(4, 12)
+    from_input.weight, from_input.bias = theirs.weight_ih_l0, theirs.bias_ih_l0
+    from_state.weight, from_state.bias = theirs.weight_hh_l0, theirs.bias_hh_l0
     inputs = torch.linspace(-2, 2, 30).reshape(2, 5, 3)
-    torch.testing.assert_close(ours(inputs), theirs(inputs)[0])
+    torch.testing.assert_close(gru.gru(inputs, from_input, from_state), theirs(inputs)[0])

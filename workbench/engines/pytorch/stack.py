@@ -4,39 +4,48 @@ All weights live in one `[runs, size]` tensor, of which each module's parameters
 then a few operations whatever the number of runs and layers, and each module can still be saved by itself.
 """
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from workbench.models.networks import Constant, Forward, Gru, gru
+from workbench.models.layers import Composite, Constant, Forward
 
 # Beyond this many weights a CPU's time goes to arithmetic, and a stack only overflows its cache.
 MOST_WEIGHTS = 50_000
 # Rows padded to whole vector registers round alike wherever they lie in a stack, and alone.
 ALIGNMENT = 64
 ELEMENTWISE = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Softplus, nn.Identity)
+KNOWN = (nn.Sequential, Composite, nn.Linear, Constant, nn.Dropout, *ELEMENTWISE)
 
 
-class Unstackable(Exception):
-    """These runs must train alone: together they would be slower, or give other numbers."""
+def obstacle(modules: Sequence[nn.Module], device: torch.device) -> str | None:
+    """Why these networks, one a run, would be slower as a stack or give other numbers. None if they can stack."""
+    if _size(modules[0]) > MOST_WEIGHTS and device.type == "cpu":
+        return f"a network of over {MOST_WEIGHTS:,} weights gains nothing by stacking"
+    if len({(repr(module), *(p.shape for p in module.parameters())) for module in modules}) > 1:
+        return "the runs' networks differ"
+    for layers in _unknown_layers(modules):
+        if list(layers[0].buffers()) or not all(map(_is_plain, layers[0].modules())):
+            return "the network has buffers (as batch norm does), hooks, or frozen or tied weights"
+        if len({tuple(map(_attributes, layer.modules())) for layer in layers}) > 1:
+            return "the runs' networks differ by more than their weights"
+    return None
 
 
 class Stack:
     """One network a run, called as one: [runs, batch, ..., inputs] -> [runs, batch, ..., outputs]."""
 
     def __init__(self, modules: Sequence[nn.Module], generators: Sequence[torch.Generator], device: torch.device):
-        self.modules = [module.to(device) for module in modules]
+        self.modules: Sequence[nn.Module] = [module.to(device) for module in modules]
         self._generators = generators
-        self._frozen = [layer for module in modules for layer in module.modules() if module.training > layer.training]
-        size = sum(parameter.numel() for parameter in modules[0].parameters() if parameter.requires_grad)
-        if len(modules) > 1 and size > MOST_WEIGHTS and device.type == "cpu":
-            raise Unstackable("the network is too large to gain by it")
-        if len({(repr(module), *(p.shape for p in module.parameters())) for module in modules}) > 1:
-            raise Unstackable("the runs' networks differ")
+        self._frozen = [
+            layer for module in modules for layer in module.modules() if module.training and not layer.training
+        ]
+        size = _size(modules[0])
         self.weights = torch.zeros(len(modules), size + -size % ALIGNMENT, device=device)
         self.gradients = torch.zeros_like(self.weights)
         self.leaves: list[Tensor] = []  # what autograd differentiates by
@@ -56,20 +65,19 @@ class Stack:
     def _combine(self, modules: Sequence[Any]) -> Forward:
         """Layers that are known become batched products. Any other is called as it is."""
         first = modules[0]
-        kind = type(first) if _is_plain(first) else None
+        kind = _known_kind(first)
         if kind is nn.Sequential:
-            layers = [self._combine(column) for column in zip(*modules, strict=True)]
-            return lambda inputs: reduce(lambda values, layer: layer(values), layers, inputs)
-        if kind is nn.Linear and first.bias is not None:
+            return partial(_in_turn, [self._combine(column) for column in zip(*modules, strict=True)])
+        if kind is Composite:
+            names = [name for name, _ in first.named_children()]
+            return partial(first.function, **{n: self._combine([m.get_submodule(n) for m in modules]) for n in names})
+        if kind is nn.Linear:
             weight = self._adopt([module.weight for module in modules], transposed=True)
             return partial(_linear, weight, self._adopt([module.bias for module in modules], shape=(1, -1)))
-        if kind is Gru:
-            from_input = self._combine([module.from_input for module in modules])
-            return partial(gru, from_input=from_input, from_state=self._combine([m.from_state for m in modules]))
         if kind is Constant:
             value = self._adopt([module.value for module in modules], shape=(1, -1))
             return lambda inputs: value.expand(-1, inputs.shape[1], -1)
-        if kind is nn.Dropout and first.p < 1:
+        if kind is nn.Dropout:
             return partial(self._dropout, first)
         if kind in ELEMENTWISE:
             return first.forward
@@ -106,14 +114,41 @@ class Stack:
     def _mapped(self, modules: Sequence[nn.Module]) -> Forward:
         """The first run's code on every run's weights. `vmap` itself refuses code that draws random numbers."""
         first = modules[0]
-        if list(first.buffers()) or not all(map(_is_plain, first.modules())):
-            raise Unstackable("the network has buffers, hooks, or frozen or tied weights")
-        if len({tuple(map(_attributes, module.modules())) for module in modules}) > 1:
-            raise Unstackable("the runs' networks differ by more than their weights")
         leaves = {name: self._adopt([m.get_parameter(name) for m in modules]) for name, _ in first.named_parameters()}
         return partial(
             torch.vmap(lambda weights, inputs: torch.func.functional_call(first, weights, (inputs,))), leaves
         )
+
+
+def _known_kind(module: nn.Module) -> type[nn.Module] | None:
+    """The module's class, if a stack knows how to compute it."""
+    if not _is_plain(module) or type(module) not in KNOWN:
+        return None
+    if isinstance(module, nn.Linear) and module.bias is None:
+        return None
+    if isinstance(module, nn.Dropout) and module.p == 1:
+        return None
+    return type(module)
+
+
+def _unknown_layers(modules: Sequence[Any]) -> Iterator[Sequence[nn.Module]]:
+    """Each run's copy of every layer that a stack has to call through `vmap`."""
+    kind = _known_kind(modules[0])
+    if kind is None:
+        yield modules
+    elif kind in (nn.Sequential, Composite):
+        for column in zip(*(module.children() for module in modules), strict=True):
+            yield from _unknown_layers(column)
+
+
+def _size(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
+
+
+def _in_turn(layers: Sequence[Forward], inputs: Tensor) -> Tensor:
+    for layer in layers:
+        inputs = layer(inputs)
+    return inputs
 
 
 def _attributes(module: nn.Module) -> bytes:

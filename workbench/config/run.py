@@ -1,0 +1,104 @@
+"""The keys that every run has, whatever its algorithm, network and head. docs/config.md describes each."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
+
+from workbench.config.values import BelowOne, Count, Flag, Keys, Text, UpToOne, Whole, described, satisfies
+
+
+def _stays_inside(name: str) -> bool:
+    path = PureWindowsPath(name)  # which knows both separators, and drives
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
+
+
+FolderName = Annotated[Text, satisfies(_stays_inside), described("a folder's name that stays inside output_dir")]
+Device = Annotated[Text, satisfies(re.compile(r"cpu|cuda(:\d+)?").fullmatch), described("cpu, cuda or cuda:N")]
+
+
+class Housekeeping(Keys):
+    """Where a run is kept and how it is scheduled. None of these changes what it computes, or its id."""
+
+    name: FolderName
+    output_dir: Text
+    fuse: Flag
+    rerun: Flag
+    workers: Count | None
+    max_runs: Count
+    objective: Text | None
+
+    @property
+    def folder(self) -> Path:
+        """The sweep's folder."""
+        return Path(self.output_dir).expanduser().absolute() / self.name
+
+
+class DataSource(Keys):
+    """How the data is found and read. In a run's id, the data's fingerprint stands for all of these."""
+
+    name: Text
+    path: Text
+    env: Text | None
+    # `load_dataset` checks the rest.
+    observations: Any
+    actions: Any
+    action_kind: Any
+    allow_pickle: Flag
+
+    def reading_options(self) -> dict[str, Any]:
+        """The keyword arguments for `load_dataset`."""
+        return {key: getattr(self, key) for key in DataSource.model_fields if key not in ("name", "path")}
+
+
+class DatasetConfig(DataSource):
+    top_fraction: UpToOne
+    max_episodes: Count | None
+    val_split: Text | None
+
+
+class EvalConfig(Keys):
+    episodes: Whole
+    every: Whole
+    seed: Whole
+
+    def is_due(self, epoch: int, last: int) -> bool:
+        """Whether there are rollouts after this epoch."""
+        return self.episodes > 0 and (epoch == last or (self.every > 0 and epoch % self.every == 0))
+
+
+class RunConfig(Housekeeping):
+    batch_size: Count
+    epochs: Count
+    seed: Whole
+    steps_per_epoch: Count | None
+    val_fraction: BelowOne
+    device: Device
+
+    def draws(self, train_steps: int) -> int:
+        """How many examples an epoch draws."""
+        return self.steps_per_epoch * self.batch_size if self.steps_per_epoch else train_steps
+
+
+HOUSEKEEPING = tuple(Housekeeping.model_fields)
+DATA_SOURCE = tuple(f"dataset.{key}" for key in DataSource.model_fields)
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A config's plain values by the names that an override gives them, such as `optimizer.lr`."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def deciding_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The flat keys that, with the data and the code, decide a run's result. A null key counts as absent."""
+    return {
+        key: int(value) if isinstance(value, float) and value.is_integer() else value
+        for key, value in flatten(config).items()
+        if value is not None and key not in HOUSEKEEPING and ".".join(key.split(".")[:2]) not in DATA_SOURCE
+    }

@@ -1,0 +1,117 @@
+"""The kinds of value that a config holds, and the one message that a wrong value gets."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_args
+
+import pydantic
+from pydantic import AfterValidator, Field, PlainValidator, ValidationError, ValidationInfo, WrapValidator
+from pydantic_core import PydanticCustomError
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """A function or class of the user's, under the label that a stored config has in its place."""
+
+    label: str
+    value: Any
+
+
+FindCode = Callable[[str, str], object]  # (config key, label) -> the user's function or class
+
+
+class Keys(pydantic.BaseModel):
+    """A frozen group of keys, which refuses any key that it doesn't declare."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=(), defer_build=True
+    )
+
+    def idle_keys(self) -> set[str]:
+        """The keys that were given, but that only another choice of the group obeys."""
+        return set()
+
+    def own_code(self) -> Iterator[OwnCode]:
+        """The user's functions and classes that these keys name."""
+        for _, value in self:
+            for item in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(item, OwnCode):
+                    yield item
+
+
+def described(words: str) -> WrapValidator:
+    """Say in `words` what a value must be, whichever of its checks it fails."""
+
+    def validate(value: object, check: Callable[[object], object]) -> object:
+        try:
+            return check(value)
+        except ValidationError:
+            raise PydanticCustomError("described", "{words}", {"words": words}) from None
+
+    return WrapValidator(validate)
+
+
+def _as_text(value: object) -> str:
+    """Hydra reads `name=2` as a number, so a number counts as text too."""
+    if type(value) not in (str, int, float) or value == "" or "\0" in str(value):
+        raise ValueError("not text")
+    return str(value)
+
+
+def satisfies(test: Callable[[str], object]) -> AfterValidator:
+    def validate(text: str) -> str:
+        if not test(text):
+            raise ValueError("fails the test")
+        return text
+
+    return AfterValidator(validate)
+
+
+def find_own_code(info: ValidationInfo, key: str, label: object) -> OwnCode:
+    assert info.context is not None
+    return OwnCode(str(label), info.context["find_code"](f"{info.context['prefix']}{key}", str(label)))
+
+
+_Integer = Annotated[int, Field(strict=True, lt=2**63)]
+_Number = Annotated[float, Field(strict=True)]
+
+Text = Annotated[str, PlainValidator(_as_text), described("text")]
+Flag = Annotated[bool, Field(strict=True), described("true or false")]
+Count = Annotated[_Integer, Field(ge=1), described("a whole number, at least 1")]
+Whole = Annotated[_Integer, Field(ge=0), described("a whole number, at least 0")]
+Positive = Annotated[_Number, Field(gt=0), described("a number above 0")]
+NotNegative = Annotated[_Number, Field(ge=0), described("a number of at least 0")]
+BelowOne = Annotated[_Number, Field(ge=0, lt=1), described("a number of at least 0 and below 1")]
+UpToOne = Annotated[_Number, Field(gt=0, le=1), described("a number above 0 and at most 1")]
+Share = Annotated[_Number, Field(ge=0, le=1), described("a number from 0 to 1")]
+Code = Annotated[OwnCode, PlainValidator(lambda label, info: find_own_code(info, str(info.field_name), label))]
+
+C = TypeVar("C", bound=Keys)
+
+
+def checked(kind: type[C], values: object, group: str = "", find_code: FindCode | None = None) -> C:
+    """The keys of `group` as a typed config. A mistake is a `ValueError` that names its key."""
+    if not isinstance(values, Mapping):
+        raise ValueError(f"{group} must be a group of keys, got {values!r}.")
+    prefix = f"{group}." if group else ""
+    try:
+        return kind.model_validate(values, context={"find_code": find_code, "prefix": prefix})
+    except ValidationError as errors:
+        error = min(errors.errors(), key=lambda error: error["type"] != "missing")
+    field = str(error["loc"][0]) if error["loc"] else ""
+    key = prefix + field
+
+    if error["type"] == "missing":
+        choice = f"Pick the choice with {group}={values['name']}" if group and "name" in values else "Set it"
+        raise ValueError(f"The config has no {key}. {choice}, or start your own config file from a built-in one.")
+    if error["type"] == "extra_forbidden":
+        valid = ", ".join(prefix + name for name in kind.model_fields)
+        raise ValueError(f"Unknown key {key}. The valid keys there are {valid}.")
+    if error["type"] == "value_error":  # a check of the config's own, in its own words
+        raise ValueError(str(error["ctx"]["error"]))
+
+    annotation = kind.model_fields[field].annotation
+    choices = [str(choice) for part in (annotation, *get_args(annotation)) for choice in get_args(part)]
+    words = f"one of {', '.join(choices)}" if error["type"] == "literal_error" else error["msg"]
+    or_null = ", or null" if type(None) in get_args(annotation) else ""
+    raise ValueError(f"{key} must be {words}{or_null}, got {values[field]!r}.")

@@ -1,0 +1,55 @@
+"""A dataset in the network's units, as the examples that an engine draws its batches from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.data.batches import ContinuousReplayTensors
+from workbench.data.buffers import ContinuousReplayBuffer
+from workbench.data.episodes import Episodes
+from workbench.data.scales import Scales
+from workbench.data.windows import Window, episode_bounds
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Example i is what `window` spans at the row `anchors[i]`, whose episode starts at the row `first[i]`."""
+
+    fields: dict[str, np.ndarray]  # `observations`, `actions` and whatever else a batch holds, a row a step
+    window: Window
+    anchors: np.ndarray
+    first: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.anchors)
+
+
+def make_examples(data: Episodes, scales: Scales, window: Window, transitions: bool) -> Examples:
+    fields = {"observations": data.observations, "actions": data.actions}
+    if transitions:
+        steps = ContinuousReplayBuffer.from_episodes(data).contents()
+        fields = {name: getattr(steps, name).astype(np.float32) for name in ContinuousReplayTensors._fields}
+    elif window.sequence:  # cloning needs no reward or next observation, so one that is unknown is NaN, not dropped
+        fields["next_observations"] = data.next_observations
+        fields["rewards"] = np.full(len(data), np.nan, np.float32) if data.rewards is None else data.rewards
+        fields["terminated"] = data.terminated.astype(np.float32)
+        fields["truncated"] = data.truncated.astype(np.float32)
+
+    fields["actions"] = scales.actions(fields["actions"])
+    for name in fields.keys() & {"observations", "next_observations"}:
+        fields[name] = np.ascontiguousarray(scales.observations(fields[name]))
+
+    if window.is_one_step:
+        rows = np.arange(len(fields["actions"]))
+        return Examples(fields, window, rows, rows)
+    first, last = episode_bounds(data.lengths)
+    anchors = window.anchors(first, last)
+    return Examples(fields, window, anchors, first[anchors])
+
+
+def shuffle(examples: int, count: int, seed: int, epoch: int) -> np.ndarray:
+    """`count` draws, in which no example comes again before all have come."""
+    generator = np.random.default_rng([seed, epoch])
+    passes = [generator.permutation(examples) for _ in range(count // examples)]
+    passes.append(generator.choice(examples, count % examples, replace=False))
+    return np.concatenate(passes, dtype=np.int32)

@@ -1,0 +1,1 @@
+"""What trains a cohort of runs for an epoch."""

@@ -1,0 +1,25 @@
+"""Which engine trains a task, and whether its runs can train together. Both are settled before any run trains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workbench.engines.engine import Engine, Task
+
+
+def reason_to_train_alone(task: Task) -> str | None:
+    """Why the task's runs can't be one stack. None if they can."""
+    if len(task.recipes) == 1:
+        return None
+    if not task.recipe.algo.stackable:
+        return "the algorithm doesn't set `stackable = True`"
+    from workbench.engines.pytorch.engine import obstacle_to_stacking
+
+    return obstacle_to_stacking(task)
+
+
+@contextmanager
+def open_engine(task: Task, threads: int = 1) -> Iterator[Engine]:
+    from workbench.engines.pytorch.engine import TorchEngine, arithmetic
+
+    with arithmetic(threads):
+        yield TorchEngine(task)

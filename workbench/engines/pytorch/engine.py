@@ -1,0 +1,116 @@
+"""The `Engine` that trains any run, with torch. `engines/engine.py` says what each method does."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.engines.engine import Task
+from workbench.engines.pytorch import stack
+from workbench.engines.pytorch.batches import Batch, Batches
+from workbench.engines.pytorch.epoch import run_epoch
+from workbench.engines.pytorch.learner import StackedLearner, policy_modules
+from workbench.models.layers import TorchNetwork, to_array
+from workbench.models.randomness import derive, seeded
+from workbench.runs.store import Arrays
+
+HELD_OUT_BATCH = 512  # a stack's activations stay in cache
+TRIAL_UPDATES = 2
+
+
+class TorchEngine:
+    name = "torch"
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._device = task, torch.device(task.recipe.device)
+        self._examples = Batches(task.examples, self._device)
+        self._held_out = Batches(task.held_out, self._device) if task.held_out else None
+        self.learner = StackedLearner(task, self._device)
+        self._epoch = 0
+        with self._global_generators(1):
+            self._algorithm = task.recipe.algo.algorithm(self.learner)
+
+    def train(self, epoch: int, orders: np.ndarray) -> Arrays:
+        metrics = {name: to_array(values) for name, values in self.train_on_device(epoch, orders).items()}
+        for name, values in metrics.items():
+            if values.shape != (len(orders),):
+                raise ValueError(f"The metric {name} must be one number a run, ({len(orders)},), got {values.shape}.")
+        return metrics
+
+    def train_on_device(self, epoch: int, orders: np.ndarray) -> dict[str, Tensor]:
+        """`train`, up to where it has to wait for the device."""
+        self._epoch = epoch
+        self.learner.seed_epoch(epoch)
+        self.learner.step = (epoch - 1) * self._task.updates
+        self.learner.train(True)
+        with self._global_generators(1):
+            metrics = run_epoch(self._update, self._examples.draw(orders, self._task.recipe.batch_size))
+        self.learner.train(False)
+        return metrics
+
+    def held_out_loss(self) -> np.ndarray | None:
+        loss = getattr(self._algorithm, "loss", None)
+        if loss is None or self._held_out is None:
+            return None
+        orders = np.tile(np.arange(len(self._held_out), dtype=np.int32), (len(self._task.recipes), 1))
+        with torch.no_grad(), self._global_generators(2):
+            means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, HELD_OUT_BATCH))
+        return to_array(means["loss"])
+
+    def weights(self, run: int) -> Arrays:
+        return {name: to_array(tensor) for name, tensor in self.learner.policy.modules[run].state_dict().items()}
+
+    def network(self, run: int) -> TorchNetwork:
+        return TorchNetwork(self.learner.policy.modules[run], self._device)
+
+    def state(self, run: int) -> Arrays:
+        return {name: to_array(tensor) for name, tensor in self.learner.state(run).items()}
+
+    def load_state(self, run: int, state: Arrays) -> None:
+        self.learner.load_state(run, {name: torch.tensor(array) for name, array in state.items()})
+
+    def _update(self, batch: Batch) -> Mapping[str, Tensor]:
+        metrics = self._algorithm.update(batch)
+        self.learner.step += 1
+        return metrics
+
+    @contextmanager
+    def _global_generators(self, purpose: int) -> Iterator[None]:
+        """Lend the user's code the global generators. They can serve only one run."""
+        with seeded(derive(self._task.recipe.seed, self._epoch, purpose), self._device) as drew:
+            yield
+            if len(self._task.recipes) > 1 and drew():
+                raise ValueError("your code draws from a global random generator, which runs can't share")
+
+
+@contextmanager
+def arithmetic(threads: int) -> Iterator[None]:
+    """Train on this many threads, without denormals: an idle weight's momentum decays into them, and they are slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+def obstacle_to_stacking(task: Task) -> str | None:
+    """Why the task's runs can't be one stack. The user's own code is tried on a copy, which is then thrown away."""
+    device, recipe = torch.device(task.recipe.device), task.recipe
+    if not [*recipe.model.own_code(), *recipe.algo.own_code()]:
+        return stack.obstacle([recipe.model.build(task.inputs, task.head.outputs, recipe.seed)], device)
+    try:
+        with arithmetic(1):
+            if reason := stack.obstacle(policy_modules(task), device):
+                return reason
+            draws = TRIAL_UPDATES * min(recipe.batch_size, len(task.examples))
+            TorchEngine(task).train(1, np.tile(np.arange(draws) % len(task.examples), (len(task.recipes), 1)))
+    except Exception as error:  # only running the user's code shows whether it draws, or whether `vmap` takes it
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return f"a trial of your code in a stack raised {type(error).__name__}: {cause}"
+    return None

@@ -1,0 +1,102 @@
+"""The `Learner` that algorithms work with, for a stack of runs. `algorithms/learner.py` says what each method does."""
+
+import copy
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from workbench.algorithms.learner import Networks
+from workbench.engines.engine import Task
+from workbench.engines.pytorch.optimizers import StackedOptimizer
+from workbench.engines.pytorch.stack import Stack
+from workbench.models.layers import Constant
+from workbench.models.networks import mlp
+from workbench.models.randomness import derive
+
+
+def policy_modules(task: Task) -> list[nn.Module]:
+    """Each run's network, as it starts."""
+    return [recipe.model.build(task.inputs, task.head.outputs, recipe.seed) for recipe in task.recipes]
+
+
+class StackedLearner:
+    def __init__(self, task: Task, device: torch.device) -> None:
+        self.head, self.data, self.options = task.head, task.data, task.recipe.algo.options()
+        self.obs_dim, self.action_dim = task.inputs, task.data.action_dim
+        self.step, self.total_steps = 0, task.updates * task.recipe.epochs
+        self._recipes, self._device = task.recipes, device
+        self._generators = [torch.Generator("cuda" if device.type == "cuda" else "cpu") for _ in task.recipes]
+        self._ones = torch.ones(len(task.recipes), device=device)
+        self._stacks: list[Stack] = []
+        self._trained: dict[Networks, tuple[Stack, StackedOptimizer]] = {}
+        self.policy = self._trainable(policy_modules(task))
+
+    def network(self, inputs: int, outputs: int) -> Stack:
+        model = self._recipes[0].model
+        plain = mlp.Config(name="mlp", hidden=model.hidden, activation=model.activation, inputs=None)
+        seeds = [derive(recipe.seed, len(self._stacks)) for recipe in self._recipes]
+        return self._trainable([plain.build(inputs, outputs, seed) for seed in seeds])
+
+    def parameter(self, size: int) -> Stack:
+        return self._trainable([Constant(size) for _ in self._recipes])
+
+    def target(self, source: Networks) -> Stack:
+        self._stacks.append(Stack(copy.deepcopy(source.modules), self._generators, self._device))
+        return self._stacks[-1]
+
+    def follow(self, target: Networks, source: Networks, rate: float) -> None:
+        target.weights.lerp_(source.weights, rate)
+        for ours, theirs in zip(target.modules[0].buffers(), source.modules[0].buffers(), strict=True):
+            ours.copy_(theirs)  # a network with buffers is alone in its stack
+
+    def minimise(self, loss: Tensor, *stacks: Networks, rate_factor: float = 1.0) -> None:
+        if loss.shape != self._ones.shape:
+            raise ValueError(f"Expected one loss a run, of shape {tuple(self._ones.shape)}, got {tuple(loss.shape)}.")
+        trained = [self._trained[stack] for stack in stacks]
+        leaves = [leaf for stack, _ in trained for leaf in stack.leaves]
+        gradients = iter(torch.autograd.grad(loss, leaves, self._ones, materialize_grads=True))
+        for stack, optimizer in trained:
+            for slot in stack.slots:
+                slot.copy_(next(gradients))
+            optimizer.step(rate_factor)
+
+    def noise(self, like: Tensor) -> Tensor:
+        noise = like.new_empty(like.shape)
+        for row, generator in zip(noise, self._generators, strict=True):
+            row.normal_(generator=generator)
+        return noise
+
+    def seed_epoch(self, epoch: int) -> None:
+        """Randomness follows from the seed and the epoch alone, so a checkpoint needs no generator's state."""
+        for recipe, generator in zip(self._recipes, self._generators, strict=True):
+            generator.manual_seed(derive(recipe.seed, epoch, 0))
+
+    def train(self, mode: bool) -> None:
+        for stack in self._stacks:
+            stack.train(mode)
+
+    def state(self, run: int) -> dict[str, Tensor]:
+        """Views of all that one run has learnt."""
+        state: dict[str, Tensor] = {}
+        for number, stack in enumerate(self._stacks):
+            tensors = {"weights": stack.weights[run], **dict(stack.modules[run].named_buffers(prefix="buffer"))}
+            if stack in self._trained:
+                _, optimizer = self._trained[stack]
+                tensors |= {"mean": optimizer.mean[run], "square": optimizer.square[run]}
+                tensors["steps"] = torch.tensor(optimizer.steps)
+            state |= {f"{number}.{name}": tensor for name, tensor in tensors.items()}
+        return state
+
+    def load_state(self, run: int, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state(run).items():
+            tensor.copy_(state[name])
+        for stack, optimizer in self._trained.values():
+            optimizer.steps = int(state[f"{self._stacks.index(stack)}.steps"])
+
+    def _trainable(self, modules: Sequence[nn.Module]) -> Stack:
+        stack = Stack(modules, self._generators, self._device)
+        configs = [recipe.optimizer for recipe in self._recipes]
+        self._stacks.append(stack)
+        self._trained[stack] = stack, StackedOptimizer(configs, stack.weights, stack.gradients)
+        return stack

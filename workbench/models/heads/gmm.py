@@ -1,0 +1,64 @@
+"""`model.head=gmm`: a mixture of diagonal Gaussians, for demonstrators who do one of several things."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from workbench.config.needs import Needs
+from workbench.config.values import Count
+from workbench.data.numeric import Array, argmax, library, pick
+from workbench.models.heads.head import Actions, Head, HeadConfig
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LOG_STD_RANGE = (-5.0, 2.0)
+# An expert's actions pile up at their bounds. Narrower modes spend the network on those spikes, and then act badly.
+NARROWEST_MODE = -2.0
+
+
+class Config(HeadConfig):
+    modes: Count = 5
+
+    needs = Needs(continuous_actions=True)
+
+    def build(self, actions: Actions) -> Head:
+        return Mixture(actions.size, self.modes)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each mode has a logit, then `action_dim` means and as many log deviations."""
+
+    action_dim: int
+    modes: int
+
+    @property
+    def outputs(self) -> int:
+        return self.modes * (1 + 2 * self.action_dim)
+
+    def action(self, outputs: Array) -> Array:
+        logits, means, _ = self._components(outputs)
+        return pick(means, argmax(logits))
+
+    def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        logits, means, log_stds = self._components(outputs)
+        return -(logits.log_softmax(dim=-1) + log_normal(actions.unsqueeze(-2), means, log_stds)).logsumexp(dim=-1)
+
+    def _components(self, outputs: Array) -> tuple[Array, Array, Array]:
+        """Logits [..., modes], and means and log deviations [..., modes, action_dim]."""
+        parts = outputs.reshape(*outputs.shape[:-1], self.modes, 1 + 2 * self.action_dim)
+        logits, means, log_stds = parts[..., 0], parts[..., 1 : 1 + self.action_dim], parts[..., 1 + self.action_dim :]
+        if self.modes > 1:  # modes that start at one place stay there for long, so each is offset along the diagonal
+            offsets = library(outputs).linspace(-1, 1, self.modes, dtype=outputs.dtype, device=outputs.device)
+            means = means + offsets[:, None]
+        return logits, means, log_stds.clip(min=NARROWEST_MODE)
+
+
+def log_normal(actions: Tensor, means: Tensor, log_stds: Tensor) -> Tensor:
+    """Log density under a diagonal Gaussian. [..., action_dim] -> [...]."""
+    log_stds = log_stds.clamp(*LOG_STD_RANGE)
+    scores = (actions - means) * (-log_stds).exp()
+    return -(0.5 * scores.square() + log_stds + 0.5 * math.log(2 * math.pi)).sum(dim=-1)

@@ -1,0 +1,1 @@
+"""A file a network: its keys, its needs and its layers."""

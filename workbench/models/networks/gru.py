@@ -1,0 +1,55 @@
+"""`model=gru`: a recurrent layer, then plain ones."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from workbench.models.networks import mlp
+from workbench.models.networks.network import ModelConfig
+from workbench.models.randomness import derive
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from workbench.models.layers import Forward
+
+UNDECIDED = 0.01  # the last layer's gain
+
+
+class Config(ModelConfig):
+    @model_validator(mode="after")
+    def _has_memory(self) -> Self:
+        if not (self.hidden and self.seq_len):
+            raise ValueError("model=gru needs model.seq_len, and at least one layer in model.hidden.")
+        return self
+
+    def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
+        from torch import nn
+
+        from workbench.models.layers import Composite, linear
+
+        size, generator = self.hidden[0], np.random.default_rng(derive(seed, 0))
+        from_input = linear(*mlp.orthogonal(generator, inputs, 3 * size, mlp.widening(inputs, 3 * size)))
+        from_state = linear(*mlp.orthogonal(generator, size, 3 * size, 1.0))
+        rest = mlp.Config(name="mlp", hidden=self.hidden[1:], activation=self.activation, inputs=None)
+        layers = mlp.Mlp(rest, rest.initial_weights(size, outputs, seed, UNDECIDED)).module
+        return nn.Sequential(Composite(gru, from_input=from_input, from_state=from_state), *layers)
+
+
+def gru(inputs: Tensor, from_input: Forward, from_state: Forward) -> Tensor:
+    """`nn.GRU`'s state after each step, from a state of zero. [..., steps, inputs] -> [..., steps, size]."""
+    import torch
+
+    projected = from_input(inputs)
+    size = projected.shape[-1] // 3
+    states = [torch.zeros_like(projected[..., 0, :size])]
+    for step in projected.unbind(-2):
+        input_gates, input_new = step.split([2 * size, size], dim=-1)
+        state_gates, state_new = from_state(states[-1]).split([2 * size, size], dim=-1)
+        reset, keep = (input_gates + state_gates).sigmoid().chunk(2, dim=-1)
+        new = (input_new + reset * state_new).tanh()
+        states.append(new + keep * (states[-1] - new))
+    return torch.stack(states[1:], dim=-2)

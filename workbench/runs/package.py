@@ -1,0 +1,53 @@
+"""A fingerprint of the workbench's own source, so that a change to what it computes changes every run's id.
+
+`import workbench` reads the source at once: what is on disk later may not be what this process runs.
+"""
+
+import ast
+import hashlib
+from functools import cache
+from pathlib import Path
+
+VERSION = "0.2.0"
+ROOT = Path(__file__).resolve().parents[1]
+# Every other file counts, a new one too. What the readers make of a file is in the data's own fingerprint.
+COMPUTES_NOTHING = ("analysis/", "cli.py", "__init__.py", "data/checks.py", "data/plots.py", "data/reading/")
+
+Sources = tuple[tuple[str, bytes], ...]  # each file's name and content
+
+
+def _read_sources() -> Sources:
+    files = {path.relative_to(ROOT).as_posix(): path for path in ROOT.rglob("*.py")}
+    counted = [name for name in files if not name.startswith(COMPUTES_NOTHING) and "/." not in f"/{name}"]
+    return tuple((name, files[name].read_bytes()) for name in sorted(counted))
+
+
+_IMPORTED = _read_sources()
+
+
+def fingerprint() -> str:
+    """A hash of the code that this process runs. Comments, docstrings and layout don't count."""
+    if _digest(_read_sources()) != _digest(_IMPORTED):
+        raise ValueError(
+            f"The code in {ROOT} has been edited since it was imported, so results could come from either version. "
+            "Restart Python (in a notebook, the kernel), and run this again."
+        )
+    return _digest(_IMPORTED)
+
+
+@cache
+def _digest(sources: Sources) -> str:
+    digest = hashlib.sha256()
+    for name, source in sources:
+        tree = ast.parse(source, name)
+        _drop_docstrings(tree)
+        digest.update(f"{name}\n{ast.dump(tree)}\n".encode())
+    return digest.hexdigest()
+
+
+def _drop_docstrings(node: ast.Module | ast.ClassDef | ast.FunctionDef) -> None:
+    if ast.get_docstring(node, clean=False) is not None:
+        del node.body[0]
+    for child in node.body:
+        if isinstance(child, ast.ClassDef | ast.FunctionDef):
+            _drop_docstrings(child)

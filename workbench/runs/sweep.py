@@ -1,0 +1,87 @@
+"""A sweep's folder as a whole: which runs it holds, and what the latest sweep called them.
+
+Labels and the objective change no id, so a run that is reused keeps the config that first asked for it. sweep.json
+holds the latest, and `read_sweep` applies them.
+"""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pydantic
+
+from workbench.runs import store
+from workbench.runs.files import write_atomically, writing
+from workbench.runs.folder import RunFolder
+from workbench.runs.ids import run_id
+from workbench.runs.records import FORMAT, Record, RunInfo
+
+LATEST = "sweep.json"
+SELECTION = ("top_fraction", "max_episodes", "val_split")
+
+
+class _Latest(pydantic.BaseModel):
+    format: int = FORMAT
+    objective: str | None = None
+    datasets: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)  # the labels, by `_data_key`
+
+
+def open_sweep(folder: Path, runs: Sequence[RunFolder]) -> None:
+    """Make the folders that these runs go into, and note their labels and their objective."""
+    with writing(folder):
+        for parent in {folder / "runs", *(run.path.parent for run in runs)}:
+            parent.mkdir(parents=True, exist_ok=True)
+    if _updated(folder, runs) != _read_latest(folder):
+        with filelock.FileLock(folder / "locks" / LATEST):
+            write_atomically(folder / LATEST, _updated(folder, runs).model_dump_json(indent=1).encode())
+
+
+def read_sweep(folder: Path) -> list[Record]:
+    """The runs under `<output_dir>/<name>`, each once. One that is still being set up has a hidden name."""
+    folders = [path for path in (folder / "runs").glob("*") if path.is_dir() and not path.name.startswith(".")]
+    latest = _read_latest(folder)
+    labels = dict(latest.datasets) if latest else {}
+    records: dict[str, Record] = {}
+    for record in store.read_runs(sorted(folders, key=lambda path: (len(path.name) != 16, path.name))):
+        info = record.about
+        # Format 1 has no fingerprint of the package, so there only the version tells two releases' runs apart.
+        identity = run_id(record.config, info) + ("" if info.package_code else info.versions.get("bc-workbench", ""))
+        if original := records.get(identity):
+            if (record.status, original.status) == ("done", "running"):
+                records[identity], record, original = record, original, record
+            warnings.warn(f"{record.path} is a copy of {original.path.name}. It is skipped.", stacklevel=3)
+            continue
+        records[identity] = record
+    for record in records.values():
+        keys = record.config["dataset"]
+        keys.update(labels.setdefault(_data_key(record.config, record.about), {"name": keys["name"]}))
+        if latest:
+            record.config["objective"] = latest.objective
+    return list(records.values())
+
+
+def _updated(folder: Path, runs: Sequence[RunFolder]) -> _Latest:
+    datasets = dict((_read_latest(folder) or _Latest()).datasets)
+    for run in runs:
+        datasets[_data_key(run.config, run.info)] = {key: run.config["dataset"][key] for key in ("name", "env")}
+    objective = runs[0].config["objective"]
+    return _Latest(objective=None if objective is None else str(objective), datasets=datasets)
+
+
+def _read_latest(folder: Path) -> _Latest | None:
+    try:
+        plain = json.loads((folder / LATEST).read_bytes())
+        store.require_known_format(folder, plain["format"])
+        return _Latest.model_validate(plain)
+    except store.LaterFormat:
+        raise
+    except store.DAMAGE:  # each run still has the labels that it was first given
+        return None
+
+
+def _data_key(config: Mapping[str, Any], info: RunInfo) -> str:
+    """The same data, asked for under another name, is no other setting."""
+    return " ".join([info.data.fingerprint, *(str(config["dataset"].get(key)) for key in SELECTION)])

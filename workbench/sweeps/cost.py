@@ -1,0 +1,75 @@
+"""A rough measure of a run's time and memory: enough to share out work, and to refuse what could never fit."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import psutil
+
+from workbench.engines.recipe import Recipe
+from workbench.models.signature import Signature
+
+STEP_SECONDS, WEIGHT_SECONDS = 4e-4, 2e-10  # an update's fixed cost, and a weight's on one example
+# Bytes. A weight has a gradient and the optimizer's two moments, and is copied for a checkpoint. A unit's value is kept
+# for the backward pass, beside its gradient. An index is drawn as 64 bits, and kept as 32.
+WEIGHT_BYTES, UNIT_BYTES, INDEX_BYTES = 32, 12, 16
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A model of the user's own is taken to be as large as `model.hidden` says."""
+
+    recipe: Recipe
+    layers: tuple[int, ...]  # the widths, from the inputs to the outputs
+    draws: int  # examples in one epoch
+
+    @staticmethod
+    def of(recipe: Recipe, signature: Signature, train_steps: int) -> "Cost":
+        layers = (signature.obs_dim, *recipe.model.hidden, signature.make_head().outputs)
+        return Cost(recipe, layers, recipe.draws(train_steps))
+
+    @property
+    def weights(self) -> int:
+        return sum(before * after for before, after in pairwise(self.layers))
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.recipe.batch_size, self.draws)
+
+    @property
+    def arithmetic(self) -> int:
+        """The multiplications in one forward pass, for one step of a sequence."""
+        return self.batch_size * self.weights
+
+    def seconds(self, runs: int) -> float:
+        """For a stack of this many such runs."""
+        updates = self.recipe.epochs * math.ceil(self.draws / self.batch_size)
+        passes = self.recipe.algo.networks * self.recipe.model.window.history
+        return updates * passes * (STEP_SECONDS + WEIGHT_SECONDS * runs * self.arithmetic)
+
+    def memory(self) -> dict[str, int]:
+        """One run's bytes, by the keys that decide them."""
+        recipe, networks, history = self.recipe, self.recipe.algo.networks, self.recipe.model.window.history
+        hidden = f"model.hidden={list(recipe.model.hidden)}".replace(" ", "")
+        if self.layers[-1] > max(self.layers[:-1]):
+            hidden += "".join(f" model.{key}={value}" for key, value in recipe.head)
+        batch = f"batch_size={recipe.batch_size}" + (f" model.seq_len={history}" if history > 1 else "")
+        return {
+            hidden: networks * self.weights * WEIGHT_BYTES,
+            f"{batch} {hidden}": networks * self.batch_size * history * sum(self.layers) * UNIT_BYTES,
+            f"steps_per_epoch={recipe.steps_per_epoch} batch_size={recipe.batch_size}": self.draws * INDEX_BYTES,
+        }
+
+
+def free_memory() -> int:
+    return psutil.virtual_memory().available
+
+
+def check_memory(cost: Cost, free: int) -> None:
+    memory = cost.memory()
+    needed = sum(memory.values())
+    if needed > free:
+        raise ValueError(
+            f"{max(memory, key=memory.__getitem__)} needs about {needed / 1e9:,.0f} GB of memory for one run, and "
+            f"{free / 1e9:,.1f} GB is free. Choose smaller values."
+        )
