@@ -115,9 +115,9 @@ def test_offline_rl_finds_the_best_action_in_random_data(sweep, algo):
     observations, actions = np.random.default_rng(0).uniform(-2, 2, (2, 1000, 1))
     rewards = -np.square(actions - observations / 2)[:, 0]
     data = wb.Episodes.from_arrays(observations, actions, rewards, terminated=np.ones(1000, bool))
-    keys = {"algo.tau": 0.1, "optimizer.lr": 0.003, "steps_per_epoch": 250, **SMALL}
+    keys = {"algo.tau": 0.1, "optimizer.lr": 0.01, "steps_per_epoch": 200, "model.activation": "tanh", **SMALL}
     policy = sweep(dataset=data, algo=algo, **keys).best().policy()
-    np.testing.assert_allclose(policy.act([[-1.5], [0], [1.5]])[:, 0], [-0.75, 0, 0.75], atol=0.3)
+    np.testing.assert_allclose(policy.act([[-1.5], [0], [1.5]])[:, 0], [-0.75, 0, 0.75], atol=0.25)
 
 
 @pytest.mark.parametrize("algo", ["td3bc", "iql"])
