@@ -29,7 +29,7 @@ class Endless(gymnasium.Env):
 @pytest.fixture
 def endless(monkeypatch):
     monkeypatch.setitem(gymnasium.registry, "Endless-v0", gymnasium.envs.registration.EnvSpec("Endless-v0", Endless))
-    monkeypatch.setattr(envs, "STEP_CAP", 7)
+    monkeypatch.setattr(envs.loop, "STEP_CAP", 7)
     return "Endless-v0"
 
 

@@ -1,8 +1,7 @@
 """Turning what a user passes into arrays of a known shape and type, or saying why it can't be done."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -10,13 +9,13 @@ Locate = Callable[[int], str]  # a row's place, in the words of its source
 at_row: Locate = "row {}".format
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def whole(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
     return int(value)
 
 
-def as_array(name: str, values: Any) -> np.ndarray:
+def as_array(name: str, values: object) -> np.ndarray:
     """A fresh array, from a tensor too."""
     try:
         return np.array(values.detach().cpu().numpy() if hasattr(values, "detach") else values, order="C")
@@ -52,7 +51,7 @@ def flags(name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
     return array
 
 
-def shaped(name: str, values: Any, *shape: int) -> np.ndarray:
+def shaped(name: str, values: object, *shape: int) -> np.ndarray:
     """A fresh array of `shape`, from one that is flat or has that shape, give or take axes of length 1."""
     array = as_array(name, values)
     fits = array.ndim <= 1 or array.size == 0 or array.squeeze().shape == tuple(n for n in shape if n != 1)
@@ -71,6 +70,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(items: Any, most: int = 12) -> str:
+def listed(items: Iterable[object], most: int = 12) -> str:
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,19 +1,21 @@
 """Fixed (observation, action) pairs: all that behavioural cloning needs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.data.arrays import as_array, floats, rows, shaped, whole
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 
 class Demonstrations:
     """Immutable pairs. Integer actions are discrete; float actions are continuous, even whole ones."""
 
-    def __init__(self, obs: Any, actions: Any, obs_dim: int | None = None) -> None:
+    def __init__(self, obs: ArrayLike, actions: ArrayLike, obs_dim: int | None = None) -> None:
         obs, given, actions = as_array("obs", obs), actions, as_array("actions", actions)
         if actions.ndim == 0 or (obs_dim is None and obs.ndim != 2):
             raise ValueError(
@@ -32,16 +34,35 @@ class Demonstrations:
             whole("action_dim", self._actions.shape[1])
         self._obs.flags.writeable = self._actions.flags.writeable = False
 
-    obs = property(lambda self: self._obs, doc="float32 [steps, obs_dim], read-only.")
-    actions = property(lambda self: self._actions, doc="int64 [steps] or float32 [steps, action_dim], read-only.")
-    obs_dim = property(lambda self: self._obs.shape[1])
-    discrete = property(lambda self: self._actions.ndim == 1)
-    is_empty = property(lambda self: len(self) == 0)
+    @property
+    def obs(self) -> np.ndarray:
+        """float32 [steps, obs_dim], read-only."""
+        return self._obs
+
+    @property
+    def actions(self) -> np.ndarray:
+        """int64 [steps] or float32 [steps, action_dim], read-only."""
+        return self._actions
+
+    @property
+    def obs_dim(self) -> int:
+        """How many values an observation has."""
+        return self._obs.shape[1]
+
+    @property
+    def discrete(self) -> bool:
+        """Whether an action is the index of a class."""
+        return self._actions.ndim == 1
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no pairs."""
+        return len(self) == 0
 
     def __len__(self) -> int:
         return len(self._obs)
 
-    def batch(self, indices: Any, device: Any = "cpu") -> tuple["Tensor", "Tensor"]:
+    def batch(self, indices: ArrayLike, device: "str | torch.device" = "cpu") -> tuple["Tensor", "Tensor"]:
         """Fresh `(obs, actions)` tensors for these rows, in the order asked."""
         import torch
 
@@ -53,7 +74,7 @@ class Demonstrations:
         obs, actions = (array.take(chosen.astype(np.intp), axis=0) for array in (self._obs, self._actions))
         return torch.from_numpy(obs).to(device), torch.from_numpy(actions).to(device)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._obs, self._actions)  # through __init__, so that a copy is read-only too
 
     def __repr__(self) -> str:

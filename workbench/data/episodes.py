@@ -5,23 +5,38 @@ import html
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from workbench.data.actions import encode
-from workbench.data.arrays import as_array, at_row, counted, listed, whole
+from workbench.data.actions import ActionKind, Label, read_actions
+from workbench.data.arrays import as_array, counted, listed, whole
 from workbench.data.demonstrations import Demonstrations
+from workbench.data.parts import (
+    Part,
+    columns_of,
+    has_keys,
+    in_words,
+    is_plain,
+    parts_to_json,
+    unnamed,
+    value_names,
+    width,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.data.checks import Finding
+    from workbench.data.envs.facts import EnvFacts
+    from workbench.data.envs.source import EnvLike, EnvSource
 
 STEP_FIELDS = ("observations", "actions", "rewards", "terminated", "truncated")
+ARRAY_FIELDS = (*STEP_FIELDS, "successors", "bootstrap_ends", "successes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,71 +47,133 @@ class Episodes:
     """
 
     observations: np.ndarray  # float32 [N, obs_dim]
-    actions: np.ndarray  # int64 [N], indices into `classes`; or float32 [N, action_dim]
+    actions: np.ndarray  # int64 [N], indices into `classes`; float32 [N, action_dim]; or int64 [N, choices]
     rewards: np.ndarray | None  # float32 [N]
     terminated: np.ndarray  # bool [N]
     truncated: np.ndarray  # bool [N]
     successors: np.ndarray | None = None  # recorded next observations: of every step, or of each episode's last
-    classes: tuple[Any, ...] = ()  # the user's own value for each discrete action
-    env: str | None = None
+    classes: tuple[Label, ...] = ()  # the user's own value for each discrete action
+    env: str | None = None  # the short name of `env_source`
     splits: dict[str, np.ndarray] = field(default_factory=dict)  # named sets of episode indices
     name: str | None = None
     path: str | None = None
     notices: tuple[str, ...] = ()  # what was assumed in reading it
     sources: str = ""  # which of the file's columns played which role
-    observation_names: tuple[str, ...] = ()
+    observation_names: tuple[str, ...] = ()  # one for each column of `observations`, where the source had its own
+    action_names: tuple[str, ...] = ()  # likewise for `actions`
+    parts: Mapping[str, Part] = field(default_factory=dict)  # in the order of the columns; by default, one vector
+    choices: tuple[tuple[Label, ...], ...] = ()  # with several choices a step, the classes of each
+    env_source: "EnvSource | None" = None  # all that it takes to make the env again
+    successes: np.ndarray | None = None  # bool [episodes]
+    bootstrap_ends: np.ndarray | None = None  # bool [N]: steps that end the bootstrap, though they aren't terminated
 
     def __post_init__(self) -> None:
         for array in (*vars(self).values(), *self.splits.values()):
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
+        # `replace(data, env=...)` and `replace(data, observations=...)` must not keep what described the old ones.
+        if width(self.parts) != self.obs_dim:
+            object.__setattr__(self, "parts", unnamed(self.obs_dim))
+        if self.env is None:
+            object.__setattr__(self, "env_source", None)
+        elif self.env_source is None or self.env_source.name != self.env:
+            from workbench.data.envs.source import EnvSource
 
-    def __reduce__(self) -> tuple[Any, ...]:
+            object.__setattr__(self, "env_source", EnvSource(self.env))
+
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), tuple(getattr(self, each.name) for each in fields(self))  # a copy is read-only too
 
     @staticmethod
     def from_arrays(
-        observations: Any,
-        actions: Any,
-        rewards: Any = None,
-        terminated: Any = None,
-        truncated: Any = None,
-        next_observations: Any = None,
-        episode_ids: Any = None,
-        env: str | None = None,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        next_observations: ArrayLike | None = None,
+        episode_ids: ArrayLike | None = None,
+        env: "EnvLike | None" = None,
+        env_kwargs: Mapping[str, object] | None = None,
+        action_kind: ActionKind | None = None,
     ) -> "Episodes":
-        """Copies of these arrays, a row a step. Unless `env` says otherwise, float actions are continuous."""
+        """Copies of these arrays, a row a step. Unless `env` or `action_kind` says so, float actions are continuous."""
+        from workbench.data.envs.source import EnvSource
         from workbench.data.reading.assembly import assemble, convert
 
         given = dict(zip(STEP_FIELDS, (observations, actions, rewards, terminated, truncated), strict=True))
         given |= {"next_observations": next_observations, "episode_ids": episode_ids}
         arrays = {role: convert(role, role, as_array(role, each)) for role, each in given.items() if each is not None}
         kind = "continuous" if arrays["actions"].dtype.kind == "f" else "discrete"
-        return assemble(arrays, env=env, named_kind=kind)
+        source = None if env is None and not env_kwargs else EnvSource.of(env, env_kwargs)
+        return assemble(arrays, env=source, action_kind=action_kind, named_kind=kind)
 
     def __len__(self) -> int:
         return len(self.actions)
 
-    obs_dim = property(lambda self: self.observations.shape[1])
-    discrete = property(lambda self: self.actions.ndim == 1)
-    action_dim = property(lambda self: 1 if self.discrete else self.actions.shape[1])
-    num_actions = property(lambda self: len(self.classes), doc="The number of classes; 0 for continuous actions.")
-    num_episodes = property(lambda self: len(self._ends))
-    lengths = property(lambda self: np.diff(self._ends, prepend=-1), doc="Steps in each episode.")
+    @property
+    def obs_dim(self) -> int:
+        """How many values the flat observation has."""
+        return self.observations.shape[1]
+
+    @property
+    def action_kind(self) -> ActionKind:
+        """One choice a step ("discrete"), several ("multi"), or numbers ("continuous")."""
+        if self.choices:
+            return "multi"
+        return "discrete" if self.discrete else "continuous"
+
+    @property
+    def discrete(self) -> bool:
+        """Whether an action is one choice among `classes`."""
+        return self.actions.ndim == 1
+
+    @property
+    def action_dim(self) -> int:
+        """How many numbers or choices an action has."""
+        return 1 if self.discrete else self.actions.shape[1]
+
+    @property
+    def num_actions(self) -> int:
+        """The number of classes; 0 unless the actions are discrete."""
+        return len(self.classes)
+
+    @property
+    def num_episodes(self) -> int:
+        """The number of episodes; 0 for bare pairs."""
+        return len(self._ends)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The steps in each episode."""
+        return np.diff(self._ends, prepend=-1)
 
     @cached_property
     def _ends(self) -> np.ndarray:
         return np.flatnonzero(self.terminated | self.truncated)
 
     @property
-    def action_labels(self) -> tuple[Any, ...] | None:
+    def action_labels(self) -> tuple[Label, ...] | None:
         """What each action index stands for, unless it is just itself."""
         return None if self.classes == tuple(range(self.num_actions)) else self.classes
 
     @property
     def raw_actions(self) -> np.ndarray:
         """The actions as the user gave them: labels in place of indices."""
+        if self.choices:
+            pairs = zip(self.choices, self.actions.T, strict=True)
+            return np.column_stack([np.array(classes)[indices] for classes, indices in pairs])
         return self.actions if self.action_labels is None else np.array(self.classes)[self.actions]
+
+    def answerable(self, env: "EnvFacts | None" = None) -> tuple[np.ndarray, ...]:
+        """For each choice a step, a flag a class: whether it occurs in this data or is an action of the env."""
+        choices = (self.classes,) if self.discrete else self.choices
+        allowed = []
+        for index, classes in enumerate(choices):
+            taken = self.actions if self.discrete else self.actions[:, index]
+            known = env.choices[index] if env and len(env.choices) == len(choices) else ()
+            allowed.append((np.bincount(taken, minlength=len(classes)) > 0) | [each in known for each in classes])
+        return tuple(allowed)
 
     @property
     def returns(self) -> np.ndarray:
@@ -117,7 +194,16 @@ class Episodes:
         return following
 
     def observation_name(self, index: int) -> str:
-        return self.observation_names[index] if self.observation_names else f"obs[{index}]"
+        return self._value_names[index]
+
+    @cached_property
+    def _value_names(self) -> tuple[str, ...]:
+        return self.observation_names or value_names(self.parts)
+
+    def action_name(self, index: int) -> str:
+        if self.action_names:
+            return self.action_names[index]
+        return f"action[{index}]" if self.action_dim > 1 else "action"
 
     def require_episodes(self, purpose: str) -> None:
         if not self.num_episodes:
@@ -126,7 +212,7 @@ class Episodes:
     def demonstrations(self) -> Demonstrations:
         return Demonstrations(self.observations, self.actions)
 
-    def select(self, episode_indices: Any) -> "Episodes":
+    def select(self, episode_indices: Sequence[int] | np.ndarray) -> "Episodes":
         """These episodes, in this order."""
         self.require_episodes("Selecting")
         chosen = np.arange(self.num_episodes)[np.asarray(episode_indices) if len(episode_indices) else []]
@@ -136,7 +222,10 @@ class Episodes:
         return replace(self._take(rows, chosen), splits=splits)
 
     def _take(self, rows: np.ndarray, episodes: np.ndarray) -> "Episodes":
-        taken = {name: array[rows] for name in STEP_FIELDS if (array := getattr(self, name)) is not None}
+        per_step = (*STEP_FIELDS, "bootstrap_ends")
+        taken = {name: array[rows] for name in per_step if (array := getattr(self, name)) is not None}
+        if self.successes is not None:
+            taken["successes"] = self.successes[episodes]
         if self.successors is not None:
             taken["successors"] = self.successors[rows if len(self.successors) == len(self) else episodes]
         return replace(self, **taken)
@@ -162,18 +251,27 @@ class Episodes:
         count = max(1, math.floor(round(fraction * self.num_episodes, 9)))
         return self.select(np.sort(np.argsort(-self.returns, kind="stable")[:count]))
 
-    def with_env(self, env_id: str) -> "Episodes":
+    def with_env(self, env_id: "EnvLike", env_kwargs: Mapping[str, object] | None = None) -> "Episodes":
         """The same steps for this env, which decides the kind of action and must fit them."""
-        from workbench.data.reading.assembly import assemble
+        from workbench.data.envs.fitting import with_env
+        from workbench.data.envs.source import EnvSource
 
-        fitted = assemble({"observations": self.observations, "actions": self.raw_actions}, env=env_id)
-        return replace(self, env=env_id, actions=fitted.actions, classes=fitted.classes)
+        return with_env(self, EnvSource.of(env_id, env_kwargs))
 
     def fingerprint(self) -> str:
-        """A hash of all that decides training: not the name, the path or the notices."""
+        """A hash of all that decides training: not the name, the path, the notices or the successes."""
         arrays = [getattr(self, name) for name in (*STEP_FIELDS, "successors")]
         splits = {name: members.tolist() for name, members in self.splits.items()}
         about = [self.classes, self.env, splits, [None if array is None else array.shape for array in arrays]]
+        # The rest counts only where it says something, so that data of format 1 keeps its fingerprint.
+        if not is_plain(self.parts):
+            about.append({"parts": parts_to_json(self.parts)})
+        if self.choices:
+            about.append({"choices": self.choices})
+        if self.env_source and not self.env_source.is_bare_id:
+            about.append({"env": self.env_source.to_json()})
+        if self.bootstrap_ends is not None and self.bootstrap_ends.any():
+            arrays.append(self.bootstrap_ends)
         digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
         for array in arrays:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
@@ -185,32 +283,23 @@ class Episodes:
             "steps": len(self),
             "episodes": self.num_episodes,
             "obs_dim": self.obs_dim,
+            "parts": {name: list(part.shape) for name, part in self.parts.items()},
             "discrete": self.discrete,
+            "action_kind": self.action_kind,
             **({"num_actions": self.num_actions} if self.discrete else {"action_dim": self.action_dim}),
             "action_labels": self.action_labels and list(self.action_labels),
             "env": self.env,
             "mean_return": float(returns.mean()) if len(returns) else None,
+            "success_rate": float(self.successes.mean()) if self.successes is not None and len(self) else None,
             "terminated": int(self.terminated.sum()),
             "splits": {name: len(members) for name, members in self.splits.items()},
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a step, under names that `load_dataset` reads back."""
-        import pandas as pd
+        """A row a step, under the data's own names wherever `load_dataset` reads those back."""
+        from workbench.data.reading.frames import to_frame
 
-        columns: dict[str, Any] = {}
-        if self.num_episodes:
-            episode = np.repeat(np.arange(self.num_episodes), self.lengths)
-            columns |= {"episode": episode, "step": np.arange(len(self)) - episode.searchsorted(episode)}
-        columns |= {f"obs_{i}": values for i, values in enumerate(self.observations.T)}
-        columns |= (
-            {"action": self.raw_actions} if self.discrete else {f"action_{i}": a for i, a in enumerate(self.actions.T)}
-        )
-        if self.rewards is not None:
-            columns["reward"] = self.rewards
-        if self.num_episodes:
-            columns |= {"terminated": self.terminated, "truncated": self.truncated}
-        return pd.DataFrame(columns)
+        return to_frame(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file that `load_dataset` reads back unchanged."""
@@ -224,7 +313,7 @@ class Episodes:
 
         return check(self)
 
-    def plot(self) -> Any:
+    def plot(self) -> np.ndarray:
         """Returns, lengths, actions and observations, on a new pyplot figure. Returns its axes."""
         from workbench.data.plots import plot
 
@@ -238,11 +327,19 @@ class Episodes:
             rows["episodes"] = f"{self.num_episodes:,}, of {lengths} steps; {self.terminated.sum():,} terminated"
         if len(returns := self.returns):
             rows["return"] = f"mean {returns.mean():,.2f}, from {returns.min():,.2f} to {returns.max():,.2f}"
+        if self.successes is not None and len(self):
+            rows["success"] = f"{self.successes.sum():,} of {counted(self.num_episodes, 'episode')}"
         rows["observation"] = counted(self.obs_dim, "value")
-        rows["action"] = (
-            f"one of {listed(self.classes)}" if self.discrete else counted(self.action_dim, "continuous value")
-        )
-        rows["env"] = self.env or "none, so no rollouts"
+        if not is_plain(self.parts):
+            rows["observation"] += f": {in_words(self.parts)}"
+        if self.choices:
+            sizes = listed(len(classes) for classes in self.choices)
+            rows["action"] = f"{counted(len(self.choices), 'choice')} a step, of {sizes} classes"
+        elif self.discrete:
+            rows["action"] = f"one of {listed(self.classes)}"
+        else:
+            rows["action"] = counted(self.action_dim, "continuous value")
+        rows["env"] = str(self.env_source or "none, so no rollouts")
         if self.sources:
             rows["columns"] = self.sources
         if self.splits:
@@ -262,30 +359,93 @@ class Episodes:
 
 def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
     """Join datasets, given one by one or as a list. What only some of them have, such as rewards, is left out."""
-    parts = [part for each in datasets for part in ([each] if isinstance(each, Episodes) else each)]
-    if not parts or not all(isinstance(part, Episodes) for part in parts):
+    sets = [data for each in datasets for data in ([each] if isinstance(each, Episodes) else each)]
+    if not sets or not all(isinstance(data, Episodes) for data in sets):
         raise ValueError("concat takes one or more Episodes. Load files with load_dataset first.")
-    parts = [part for part in parts if len(part)] or parts[:1]
-    envs = {part.env for part in parts} - {None}
-    kinds = {(part.obs_dim, part.discrete, part.action_dim, part.raw_actions.dtype.kind == "U") for part in parts}
-    if len(envs) > 1 or len(kinds) > 1 or len({part.num_episodes > 0 for part in parts}) > 1:
+    sets = [data for data in sets if len(data)] or sets[:1]
+    kinds = {
+        (data.obs_dim, data.action_kind, data.action_dim, data.raw_actions.dtype.kind == "U", data.num_episodes > 0)
+        for data in sets
+    }
+    if len(kinds) > 1 or len({data.env for data in sets} - {None}) > 1:
         raise ValueError(
-            f"Can't join {listed(map(repr, parts))}: they need the same env, observation size and kind of action, "
+            f"Can't join {listed(map(repr, sets))}: they need the same env, observation size and kind of action, "
             "and episodes in all or none."
         )
-    joined: dict[str, Any] = {name: [getattr(part, name) for part in parts] for name in STEP_FIELDS}
-    joined = {name: None if any(a is None for a in each) else np.concatenate(each) for name, each in joined.items()}
-    notices = [notice for part in parts for notice in part.notices]
-    if joined["rewards"] is None and any(part.rewards is not None for part in parts):
-        notices.append("Only some of the joined datasets had rewards, so the rewards were left out.")
-    if any(part.successors is not None for part in parts):
-        joined["successors"] = np.concatenate([part.next_observations for part in parts])
-    joined["classes"] = tuple(sorted({value for part in parts for value in part.classes}))
-    if any(part.classes != joined["classes"] for part in parts):
-        joined["actions"], _ = encode(np.concatenate([part.raw_actions for part in parts]), joined["classes"], at_row)
+    notices: list[str] = []
+    env = _shared_env([data.env_source for data in sets if data.env_source], notices)
+    if env and any(data.env is None for data in sets):
+        sets = [data if data.env else data.with_env(env) for data in sets]
+    model = max(sets, key=lambda data: not is_plain(data.parts))  # the first that knows the most about its parts
+    sets = [_arranged_like(model, data) for data in sets]
+
+    joined: dict[str, Any] = {}
+    for name in (*STEP_FIELDS, "successes"):
+        arrays = [array for data in sets if (array := getattr(data, name)) is not None]
+        joined[name] = np.concatenate(arrays) if len(arrays) == len(sets) else None
+        if 0 < len(arrays) < len(sets):
+            notices.append(f"Only some of the joined datasets had {name}, so the {name} were left out.")
+    if any(data.successors is not None for data in sets):
+        joined["successors"] = np.concatenate([data.next_observations for data in sets])
+    if any(data.bootstrap_ends is not None for data in sets):
+        marks = [np.zeros(len(data), bool) if data.bootstrap_ends is None else data.bootstrap_ends for data in sets]
+        joined["bootstrap_ends"] = np.concatenate(marks)
+    joined |= {"classes": model.classes, "choices": model.choices}
+    if any((data.classes, data.choices) != (model.classes, model.choices) for data in sets):
+        by_choice = zip(*(data.choices or (data.classes,) for data in sets), strict=True)
+        known = [sorted(set().union(*classes)) for classes in by_choice]
+        actions = read_actions(np.concatenate([data.raw_actions for data in sets]), model.action_kind, known)
+        joined |= {"actions": actions.values, "classes": actions.classes, "choices": actions.choices}
+    for name in ("observation_names", "action_names"):
+        if len({getattr(data, name) for data in sets}) == 1:
+            joined[name] = getattr(model, name)
+    if not is_plain(model.parts) or all(data.parts == model.parts for data in sets):
+        joined["parts"] = model.parts
     splits: dict[str, np.ndarray] = {}
-    for part, offset in zip(parts, np.cumsum([0, *(part.num_episodes for part in parts)]), strict=False):
-        for name, members in part.splits.items():
+    for data, offset in zip(sets, np.cumsum([0, *(data.num_episodes for data in sets)]), strict=False):
+        for name, members in data.splits.items():
             splits[name] = np.append(splits.get(name, members[:0]), members + offset)
-    data = Episodes(**joined, env=next(iter(envs), None), splits=splits, notices=tuple(dict.fromkeys(notices)))
-    return data.with_env(data.env) if data.env and any(part.env is None for part in parts) else data
+    notices = list(dict.fromkeys([*(notice for data in sets for notice in data.notices), *notices]))
+    return Episodes(**joined, env=env.name if env else None, env_source=env, splits=splits, notices=tuple(notices))
+
+
+def _shared_env(sources: "list[EnvSource]", notices: list[str]) -> "EnvSource | None":
+    if not sources:
+        return None
+    shared = max(sources, key=lambda source: source.factory is not None)  # one that can be made, if any can
+    for source in sources:
+        if not source.is_like(shared):
+            raise ValueError(
+                f"Can't join data from different envs: {shared}, and {source}. "
+                "If one env suits them all, give it to each dataset with with_env."
+            )
+    if len({id(source.factory) for source in sources if source.factory}) > 1:
+        notices.append(f"The joined datasets each had their own {shared.name}. Rollouts use that of the first.")
+    return shared
+
+
+def _arranged_like(model: Episodes, data: Episodes) -> Episodes:
+    """`data` with its parts and its action columns in the order of the model's, where they have the same names."""
+    sizes, model_sizes = ({name: part.size for name, part in each.parts.items()} for each in (data, model))
+    if sizes == model_sizes and list(sizes) != list(model_sizes):
+        places = columns_of(data.parts)
+        order = [column for name in model.parts for column in places[name]]
+        data = replace(
+            data,
+            observations=data.observations[:, order],
+            successors=None if data.successors is None else data.successors[:, order],
+            observation_names=data.observation_names and tuple(data.observation_names[i] for i in order),
+            parts=model.parts,
+        )
+    elif sizes != model_sizes and has_keys(model.parts):
+        is_sorted = list(model.parts) == sorted(model.parts, key=lambda name: name.split("/"))
+        if has_keys(data.parts) or not is_sorted:  # an unnamed vector holds the parts in sorted order
+            raise ValueError(
+                f"Can't join observations of {in_words(model.parts)} with those of {in_words(data.parts)}. "
+                "Load each dataset with the same parts, as observations={name: column}."
+            )
+    if data.action_names != model.action_names and sorted(data.action_names) == sorted(model.action_names):
+        order = [data.action_names.index(name) for name in model.action_names]
+        choices = data.choices and tuple(data.choices[i] for i in order)
+        data = replace(data, actions=data.actions[:, order], choices=choices, action_names=model.action_names)
+    return data

@@ -8,10 +8,15 @@ import os
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from workbench.data.envs import make_env, play
+from workbench.data.envs.recording import PolicyLike, play_one
+from workbench.data.envs.source import EnvLike, EnvSource
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+    from PIL.Image import Image
 
 MAX_FRAMES, MAX_FPS = 200, 15
 MAX_SIDE = 400  # pixels
@@ -33,31 +38,56 @@ class Animation:
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
-def animate(env_id: str, policy: Any, seed: int = 0) -> Animation:
+def animate(env_id: EnvLike, policy: PolicyLike, seed: int = 0, *, raw: bool = False) -> Animation:
     """Play one episode and film it in real time. A long episode gets fewer frames a second."""
-    from gymnasium.error import DependencyNotInstalled
-    from PIL import Image
+    from PIL.Image import Quantize
 
-    frames, total = [], 0.0
+    source = EnvSource(env_id) if isinstance(env_id, str) else EnvSource.of(env_id)
     headless = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}  # or pygame looks for a screen and a speaker
-    with patch.dict(os.environ, headless), closing(make_env(env_id, render_mode="rgb_array")) as env:
-        fps = env.metadata.get("render_fps", 30)
-        stride = math.ceil(fps / MAX_FPS)
-        for step, (_, _, reward, *_) in enumerate(play(env, policy, seed)):
-            total += reward
-            if step % stride:
-                continue
-            try:
-                frames.append(Image.fromarray(env.render()))
-            except DependencyNotInstalled:
-                raise ValueError(f"Drawing {env_id} needs pygame: pip install 'bc-workbench[notebooks]'.") from None
-            except Exception as error:  # each OpenGL back end fails in its own way
-                raise ValueError(
-                    f"Can't draw {env_id}: {error}. With no display, MuJoCo needs MUJOCO_GL=egl."
-                ) from error
-            frames[-1].thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BOX)
-            if len(frames) > MAX_FRAMES:
-                frames, stride = frames[::2], stride * 2
-    first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=1000 * stride / fps, loop=0)
-    return Animation(env_id, total, step + 1, gif.getvalue())
+    with patch.dict(os.environ, headless), closing(source.make(render_mode="rgb_array")) as env:
+        camera = _Camera(source.name, env)
+        rollout = play_one(env, policy, seed, raw=raw, after_step=camera.after_step)
+    first, *rest = (frame.quantize(64, Quantize.FASTOCTREE) for frame in camera.frames)
+    gif = io.BytesIO()
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=1000 * camera.stride / camera.fps, loop=0)
+    return Animation(source.name, float(rollout.rewards.sum()), len(rollout.rewards), gif.getvalue())
+
+
+class _Camera:
+    """Takes a frame every `stride` steps, and halves what it has whenever that gets too many."""
+
+    def __init__(self, name: str, env: "Env[Any, Any]") -> None:
+        self.name, self.env, self.steps = name, env, 0
+        self.fps = env.metadata.get("render_fps") or 30
+        self.stride = math.ceil(self.fps / MAX_FPS)
+        self.frames: list[Image] = []
+
+    def after_step(self) -> None:
+        if self.steps % self.stride == 0:
+            self.frames.append(self._frame())
+            if len(self.frames) > MAX_FRAMES:
+                self.frames, self.stride = self.frames[::2], self.stride * 2
+        self.steps += 1
+
+    def _frame(self) -> "Image":
+        from gymnasium.error import DependencyNotInstalled
+        from PIL.Image import Resampling, fromarray
+
+        try:
+            pixels: Any = self.env.render()
+        except DependencyNotInstalled:
+            raise ValueError(f"Drawing {self.name} needs pygame: pip install 'bc-workbench[notebooks]'.") from None
+        except NotImplementedError:
+            pixels = None
+        except Exception as error:  # each OpenGL back end fails in its own way
+            raise ValueError(
+                f"Can't draw {self.name}: {error}. With no display, MuJoCo needs MUJOCO_GL=egl."
+            ) from error
+        if pixels is None:
+            raise ValueError(
+                f"Can't draw {self.name}: its render() gave no picture. Make the env with render_mode='rgb_array', "
+                "and have render() return an array of pixels."
+            )
+        frame = fromarray(pixels)
+        frame.thumbnail((MAX_SIDE, MAX_SIDE), Resampling.BOX)
+        return frame

@@ -4,18 +4,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from workbench.data.envs import collect
+from workbench.data.envs.recording import collect
 from workbench.data.episodes import Episodes
 
 
 @dataclass(frozen=True)
 class Expert:
     env: str
-    act: Callable[[np.ndarray], Any]
+    act: Callable[[np.ndarray], int | list[float]]
     episodes: int  # in the built-in dataset
 
 

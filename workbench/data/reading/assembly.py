@@ -2,81 +2,78 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from workbench.data.actions import encode, guess_kind
+from workbench.data.actions import ACTION_KINDS, Label, guess_kind, read_actions
 from workbench.data.arrays import Locate, at_row, flags, floats, rows, whole
-from workbench.data.envs import check_fit, env_facts
+from workbench.data.envs.fitting import fitted
+from workbench.data.envs.source import EnvSource
 from workbench.data.episodes import Episodes
-from workbench.data.reading.boundaries import END_FLAGS, Arrays, classify_ends, find_ends, regroup
+from workbench.data.parts import Parts, check_categories
+from workbench.data.reading.boundaries import END_FLAGS, Arrays, cut
 
 VECTORS = ("observations", "next_observations")
-FLAGS = (*END_FLAGS, "episode_starts")
+FLAGS = (*END_FLAGS, "episode_starts", "successes", "bootstrap_ends")
 
 
 def assemble(
     arrays: Arrays,
     *,
-    env: str | None = None,
+    env: EnvSource | None = None,
     action_kind: str | None = None,
-    named_env: str | None = None,
+    named_env: EnvSource | str | None = None,
     named_kind: str | None = None,
-    named_classes: Sequence[Any] | None = None,
+    named_choices: Sequence[Sequence[Label]] = (),
+    parts: Parts | None = None,
     locate: Locate = at_row,
 ) -> Episodes:
     """Find the episodes of converted arrays, and encode their actions. The result may share their memory.
 
     `env` and `action_kind` are the user's word. The `named_` ones are the source's, and give way to it.
     """
+    check_kind(action_kind)
     notices: list[str] = []
-    facts = None if env is None else env_facts(env, trusted=True)
+    source = env or (EnvSource(named_env) if isinstance(named_env, str) else named_env)
+    facts = source.facts if source and (env or not source.problem()) else None
     arrays = _aligned(arrays)
-    actions = arrays["actions"]
-    if facts is None and named_env:
-        with suppress(ValueError):
-            facts = env_facts(named_env)
 
-    classes, kind = named_classes, action_kind or named_kind
+    kind, choices = action_kind or named_kind, named_choices
     if facts and (env or not kind):
-        classes, kind = facts.classes, action_kind or ("continuous" if facts.bounds else "discrete")
-    if (kind or guess_kind(actions, notices)) == "discrete":
-        arrays["actions"], classes = encode(actions, classes, locate)
-    else:
-        arrays["actions"], classes = _quantities(rows(actions)), ()
+        kind, choices = action_kind or facts.action_kind, facts.choices
+    elif facts and kind == facts.action_kind and not choices:
+        choices = facts.choices
+    actions = read_actions(arrays["actions"], kind or guess_kind(arrays["actions"], notices), choices, locate)
 
-    if len(arrays["observations"]) == len(actions):
-        arrays = regroup(arrays, notices)
-    limit = facts.time_limit if facts else None
-    ends = find_ends(arrays, limit, notices)
-    observations, successors = arrays["observations"], arrays.get("next_observations")
-    if ends is None:
-        terminated = truncated = np.zeros(len(actions), bool)
-    else:
-        terminated, truncated = classify_ends(arrays, ends, limit, notices)
-        if len(observations) == len(actions) + ends.sum():  # each episode has its final observation too
-            finals = np.flatnonzero(ends) + np.arange(1, ends.sum() + 1)
-            is_step = np.ones(len(observations), bool)
-            is_step[finals] = False
-            observations, successors = observations.compress(is_step, axis=0), observations[finals]
-    if len(observations) != len(actions):
-        raise ValueError(
-            f"There are {len(observations)} observations and {len(actions)} actions. Give one of each a step."
-        )
-
-    fields = observations, arrays["actions"], arrays.get("rewards"), terminated, truncated, successors
-    data = Episodes(*fields, classes=classes, env=env or named_env, notices=tuple(notices))
+    fields: dict[str, Any] = {"rewards": None}
+    fields |= cut(arrays | {"actions": actions.values}, facts.time_limit if facts else None, notices)
+    data = Episodes(**fields, classes=actions.classes, choices=actions.choices, parts=parts or {})
+    data = replace(data, notices=tuple(notices))
     try:
-        if facts:
-            check_fit(str(data.env), facts, data.obs_dim, data.classes or data.action_dim)
+        check_categories(data.observations, data.parts)
+    except ValueError as error:
+        raise ValueError(f"The data doesn't fit what it says of itself: {error}. Record it again.") from None
+    return fitted(data, env) if env else with_named_env(data, source)
+
+
+def with_named_env(data: Episodes, env: EnvSource | None) -> Episodes:
+    """The data with the env that its source names. One that doesn't fit or can't be made only costs the rollouts."""
+    if env is None:
+        return data
+    if problem := env.problem():
+        notices = (f"No rollouts. {problem}",) if env.recipe.needs else ()
+        return replace(data, env=env.name, env_source=env, notices=(*data.notices, *notices))
+    try:
+        return fitted(data, env)
     except ValueError:
-        if env:
-            raise
-        return replace(data, env=None, notices=(*notices, f"The data names {named_env}, whose spaces don't fit it."))
-    return data
+        return replace(data, notices=(*data.notices, f"The data names {env.name}, whose spaces don't fit it."))
+
+
+def check_kind(action_kind: str | None) -> None:
+    if action_kind not in (None, *ACTION_KINDS):
+        raise ValueError(f"action_kind must be 'discrete', 'continuous' or 'multi', got {action_kind!r}.")
 
 
 def convert(role: str, name: str, values: np.ndarray, locate: Locate = at_row) -> np.ndarray:
@@ -90,12 +87,6 @@ def convert(role: str, name: str, values: np.ndarray, locate: Locate = at_row) -
     if values.dtype.kind == "f":
         floats(name, values, locate)  # ids, counters and classes keep their precision
     return values
-
-
-def _quantities(actions: np.ndarray) -> np.ndarray:
-    if actions.dtype.kind not in "biuf":
-        raise ValueError(f"Continuous actions must be numbers, got {actions.flat[0]}. Check env and action_kind.")
-    return actions.astype(np.float32, copy=False)
 
 
 def _aligned(arrays: Arrays) -> Arrays:

@@ -11,6 +11,35 @@ END_FLAGS = ("terminated", "truncated", "dones", "terminals")  # the last two ma
 SHORTEST_LIMIT = 50  # of Gymnasium's own envs; a shorter length that episodes share is not taken for one
 
 
+def cut(arrays: Arrays, limit: int | None, notices: list[str]) -> Arrays:
+    """The array fields of `Episodes`, from arrays by role. `limit` is the env's time limit, if it is known."""
+    steps = len(arrays["actions"])
+    if len(arrays["observations"]) == steps:
+        arrays = regroup(arrays, notices)
+    fields: Arrays = {role: arrays[role] for role in ("observations", "actions", "rewards") if role in arrays}
+    if "next_observations" in arrays:
+        fields["successors"] = arrays["next_observations"]
+    if (ends := find_ends(arrays, limit, notices)) is None:
+        fields["terminated"] = fields["truncated"] = np.zeros(steps, bool)
+    else:
+        fields["terminated"], fields["truncated"] = classify_ends(arrays, ends, limit, notices)
+        last = np.flatnonzero(ends)
+        if len(observations := fields["observations"]) == steps + len(last):  # each episode has its final one too
+            finals = last + np.arange(1, len(last) + 1)
+            is_step = np.ones(len(observations), bool)
+            is_step[finals] = False
+            fields["observations"], fields["successors"] = observations.compress(is_step, axis=0), observations[finals]
+        if "successes" in arrays:
+            fields["successes"] = np.logical_or.reduceat(arrays["successes"], np.append(0, last[:-1] + 1))
+        if "bootstrap_ends" in arrays and (inside := arrays["bootstrap_ends"] & ~fields["terminated"]).any():
+            fields["bootstrap_ends"] = inside
+    if len(fields["observations"]) != steps:
+        raise ValueError(
+            f"There are {len(fields['observations'])} observations and {steps} actions. Give one of each a step."
+        )
+    return fields
+
+
 def regroup(arrays: Arrays, notices: list[str]) -> Arrays:
     """Bring each episode's rows together, where parallel envs or a shuffle mixed them."""
     if "env_ids" in arrays and (np.diff(arrays["env_ids"].astype(float)) < 0).any():

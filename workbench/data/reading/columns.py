@@ -1,20 +1,29 @@
 """From named columns to roles: which are the observation, the action, the reward and the marks of episodes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from workbench.data.arrays import listed, rows
+from workbench.data.envs.source import EnvSource
 from workbench.data.episodes import Episodes
+from workbench.data.parts import Part, columns_of, has_keys, value_names
 from workbench.data.reading import cells, names
-from workbench.data.reading.assembly import assemble, convert
+from workbench.data.reading.assembly import VECTORS, assemble, convert
+from workbench.data.reading.picking import Columns, Observed, as_list, named_parts, parts_from_columns, unsliced
 from workbench.data.reading.table import Column, Table, require_memory, unroll
 
 
-def interpret(table: Table, *, env: str | None, observations: Any, actions: Any, action_kind: str | None) -> Episodes:
+def interpret(
+    table: Table,
+    *,
+    env: EnvSource | None,
+    observations: Observed | None,
+    actions: Columns | None,
+    action_kind: str | None,
+) -> Episodes:
     if not table.columns:
         raise ValueError("There are no steps: expected named columns, such as `obs` and `action`, with a row a step.")
     notices: list[str] = []
@@ -31,31 +40,68 @@ def interpret(table: Table, *, env: str | None, observations: Any, actions: Any,
     if (steps := unroll(columns, acted[0])) is not columns:
         notices.append(f"Each of the {len(columns[acted[0]]):,} entries was taken as a run of consecutive steps.")
     table = replace(table, columns=steps)
-    observed = None if observations is None else _chosen("observations", observations, steps)
-    roles = _roles(steps, acted, observed, notices)
+    roles = _roles(table, acted, _observed(table, observations), notices)
     used = [steps[name] for group in roles.values() for name in group]
     require_memory(sum(math.prod(column.shape) * max(4, column.dtype.itemsize) for column in used))
 
-    arrays, observation_names = {}, []
+    arrays, shapes = {}, {}
     for role, group in roles.items():
-        parts = {name: _read(table, name, role) for name in group}
-        if role == "observations":
-            for name, part in parts.items():
-                width = rows(part).shape[1]
-                observation_names += [f"{name}[{index}]" for index in range(width)] if width > 1 else [name]
-        arrays[role] = _side_by_side(parts)
+        read = {name: _read(table, name, role) for name in group}
+        arrays[role], shapes[role] = _side_by_side(read), {name: array.shape[1:] for name, array in read.items()}
+    parts = parts_from_columns(shapes["observations"], table.parts)
+    observation_names = value_names(parts) if has_keys(parts) else _value_names(shapes["observations"])
+    if isinstance(observations, Mapping):
+        places, parts = _named_parts(table, observations, shapes["observations"], parts)
+        arrays |= {role: arrays[role].take(places, axis=1) for role in VECTORS if role in arrays}
+        observation_names = value_names(parts)
     data = assemble(
         arrays,
         env=env,
         action_kind=action_kind,
         named_env=table.env,
         named_kind=table.action_kind,
-        named_classes=table.classes,
+        named_choices=table.choices if actions is None else (),
+        parts=parts,
         locate=table.locate,
     )
-    sources = "; ".join(listed(group, 4) + f" as {role}" * (group != [role]) for role, group in roles.items())
-    data = replace(data, sources=sources, observation_names=tuple(observation_names))
-    return replace(data, splits=table.splits, notices=(*notices, *data.notices))
+    action_names = _value_names(shapes["actions"])
+    return replace(
+        data,
+        sources="; ".join(listed(group, 4) + f" as {role}" * (group != [role]) for role, group in roles.items()),
+        observation_names=observation_names,
+        action_names=action_names if len(action_names) == data.action_dim else (),  # else they were one-hot
+        splits=table.splits,
+        notices=(*notices, *data.notices),
+    )
+
+
+def _value_names(shapes: Mapping[str, tuple[int, ...]]) -> tuple[str, ...]:
+    return value_names({name: Part(shape) for name, shape in shapes.items()})
+
+
+def _observed(table: Table, wanted: Observed | None) -> list[str] | None:
+    """The columns that the user, or else the format, takes for the observation."""
+    if wanted is None:
+        return list(table.parts) or None
+    if isinstance(wanted, Mapping):
+        wanted = [unsliced(item, table.columns)[0] for items in wanted.values() for item in as_list(items)]
+    found = []
+    for item in as_list(wanted):
+        declared = [name for name in table.parts if f"/{item}/" in f"/{name}/" and isinstance(item, str)]
+        exact = [name for name in declared if name.partition("/")[2] == item]
+        found += exact or declared or _chosen("observations", item, table.columns)
+    return list(dict.fromkeys(found))
+
+
+def _named_parts(
+    table: Table, wanted: Mapping[str, Columns], shapes: Mapping[str, tuple[int, ...]], parts: dict[str, Part]
+) -> tuple[list[int], dict[str, Part]]:
+    places = columns_of({name: Part(shape) for name, shape in shapes.items()})
+
+    def find(item: str | int) -> list[int]:
+        return [place for name in _observed(table, item) or () for place in places.get(name, ())]
+
+    return named_parts(wanted, table.columns, find, parts)
 
 
 def _action_group(columns: dict[str, Column]) -> dict[str, Column]:
@@ -68,11 +114,11 @@ def _action_group(columns: dict[str, Column]) -> dict[str, Column]:
     return {name.removeprefix(group): column for name, column in columns.items() if name.startswith(group)}
 
 
-def _chosen(argument: str, wanted: Any, columns: dict[str, Column]) -> list[str]:
+def _chosen(argument: str, wanted: Columns, columns: dict[str, Column]) -> list[str]:
     """The columns that the user means by these positions, names, groups (`obs`) or members of one (`eef_pos`)."""
     found: list[str] = []
-    for item in [wanted] if isinstance(wanted, str | Integral) else wanted:
-        if isinstance(item, Integral):
+    for item in as_list(wanted):
+        if isinstance(item, int | np.integer):
             matches = [list(columns)[item]] if -len(columns) <= int(item) < len(columns) else []
         else:
             exact = [name for name in columns if name == item]
@@ -86,14 +132,16 @@ def _chosen(argument: str, wanted: Any, columns: dict[str, Column]) -> list[str]
     return list(dict.fromkeys(found))
 
 
-def _roles(
-    columns: dict[str, Column], acted: list[str], observed: list[str] | None, notices: list[str]
-) -> dict[str, list[str]]:
+def _roles(table: Table, acted: list[str], observed: list[str] | None, notices: list[str]) -> dict[str, list[str]]:
+    columns = table.columns
     if both := set(acted) & set(observed or ()):
         raise ValueError(f"{listed(sorted(both))} can't be in both the observation and the action.")
-    free = [name for name in columns if name not in acted and name not in (observed or ())]
-    roles = {"actions": acted}
+    taken = {*acted, *(observed or ()), *table.parts, *table.roles.values()}
+    free = [name for name in columns if name not in taken]
+    roles = {"actions": acted} | {role: [name] for role, name in table.roles.items()}
     for role, patterns in names.ONE_VALUE_A_STEP.items():
+        if role in roles:
+            continue
         if role in names.SHORTHAND and names.matching(acted, names.ACTIONS[-1:]):
             patterns = [*patterns, f"{names.SHORTHAND[role]}(_t)?"]
         found = names.matching(free, patterns)[:1]
@@ -105,7 +153,7 @@ def _roles(
     present = [name for name in free if not names.is_next(name)]
     visible = [name for name in present if not columns[name].is_image]
     others = [name for name in visible if not names.is_bookkeeping(name)]
-    images = [name for name in (present if observed is None else observed) if columns[name].is_image]
+    images = [name for name in (present if observed is None else observed) if _is_image(table, name)]
     if images:
         notices.append(f"Left out images, which aren't supported: {listed(images)}.")
 
@@ -124,6 +172,10 @@ def _roles(
     if all(names.quantity(name) in twins for name in observed):
         roles["next_observations"] = [twins[names.quantity(name)] for name in observed]
     return {"observations": observed} | roles
+
+
+def _is_image(table: Table, name: str) -> bool:
+    return table.parts[name].kind == "image" if name in table.parts else table.columns[name].is_image
 
 
 def _is_text(column: Column) -> bool:

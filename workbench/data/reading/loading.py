@@ -5,6 +5,7 @@ import pickle
 import re
 import zipfile
 import zlib
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,14 @@ from typing import Any
 from workbench.data.checks import describe
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.envs.experts import EXPERTS, built_in
+from workbench.data.envs.fitting import fitted
+from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.reading import formats
+from workbench.data.reading.assembly import check_kind
 from workbench.data.reading.columns import interpret
 from workbench.data.reading.formats import minari, objects
+from workbench.data.reading.picking import Columns, Observed, pick
 from workbench.data.reading.table import Column, Table
 
 DAMAGE = (
@@ -35,20 +40,30 @@ DAMAGE = (
 def load_dataset(
     source: Any,
     *,
-    env: str | None = None,
-    observations: Any = None,
-    actions: Any = None,
+    env: "EnvLike | None" = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    observations: Observed | None = None,
+    actions: Columns | None = None,
     action_kind: str | None = None,
     allow_pickle: bool = False,
 ) -> Episodes:
     """Read demonstrations, and show what was understood and any serious findings.
 
     `source` is "cartpole", "pendulum", a file, a folder, a Minari id, a DataFrame or a dict of arrays. `observations`
-    and `actions` list the columns to use, by name or position, where the source doesn't say. `action_kind` is
-    "discrete" or "continuous". A pickle can run code, so it is read only with `allow_pickle`.
+    and `actions` list the columns to use, by name or position, where the source doesn't say. `observations` may also
+    map each part's name to its column, or to a slice such as "state[0:2]". `action_kind` is "discrete", "continuous"
+    or "multi". `env` is an id (with `env_kwargs`), a spec, an env, or a function that makes one.
+
+    A pickle can run code, so it is read only with `allow_pickle`.
     """
     data = read_dataset(
-        source, env=env, observations=observations, actions=actions, action_kind=action_kind, allow_pickle=allow_pickle
+        source,
+        env=env,
+        env_kwargs=env_kwargs,
+        observations=observations,
+        actions=actions,
+        action_kind=action_kind,
+        allow_pickle=allow_pickle,
     )
     print(describe(data, [finding for finding in data.check() if finding.serious]))
     return data
@@ -57,24 +72,34 @@ def load_dataset(
 def read_dataset(
     source: Any,
     *,
-    env: str | None = None,
-    observations: Any = None,
-    actions: Any = None,
+    env: "EnvLike | None" = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    observations: Observed | None = None,
+    actions: Columns | None = None,
     action_kind: str | None = None,
     allow_pickle: bool = False,
 ) -> Episodes:
     """`load_dataset`, without the checks or anything shown."""
-    if action_kind not in (None, "discrete", "continuous"):
-        raise ValueError(f"action_kind must be 'discrete' or 'continuous', got {action_kind!r}.")
+    check_kind(action_kind)
+    given_env = None if env is None else EnvSource.of(env, env_kwargs)
+    if given_env:
+        given_env.pinned()  # an env that can't be made is no fault of the file's
 
     def finish(found: Table | Episodes) -> Episodes:
+        own_env = given_env
+        if env_kwargs and not own_env:
+            own_env = _with_kwargs(found.env if isinstance(found, Table) else found.env_source, env_kwargs)
         if isinstance(found, Table):
-            return interpret(found, env=env, observations=observations, actions=actions, action_kind=action_kind)
-        if observations is None and actions is None and action_kind is None:
-            return found.with_env(env) if env else found
-        kind = "discrete" if found.discrete else "continuous"
-        table = replace(objects.to_table(found.to_frame()), env=found.env, action_kind=kind, splits=found.splits)
-        return replace(finish(table), name=found.name)
+            return interpret(found, env=own_env, observations=observations, actions=actions, action_kind=action_kind)
+        if observations is not None or actions is not None or action_kind is not None:
+            found = pick(replace(found, env=None) if own_env else found, observations, actions, action_kind)
+        if own_env:
+            return (
+                fitted(found, own_env)
+                if action_kind not in (None, own_env.facts.action_kind)
+                else found.with_env(own_env)
+            )
+        return found
 
     if isinstance(source, Episodes | Demonstrations):
         return finish(source if isinstance(source, Episodes) else Episodes.from_arrays(source.obs, source.actions))
@@ -100,6 +125,12 @@ def read_dataset(
         raise ValueError(f"{source}{',' if reason.startswith(('line ', 'row ')) else ':'} {reason}") from None
     path = Path(os.path.abspath(path))
     return replace(data, name=path.name if path.is_dir() else path.stem, path=str(path))
+
+
+def _with_kwargs(named: EnvSource | str | None, env_kwargs: Mapping[str, object]) -> EnvSource:
+    if named is None:
+        raise ValueError("env_kwargs goes with an id, and the data names no env. Pass env= too.")
+    return EnvSource.of(EnvSource(named) if isinstance(named, str) else named, env_kwargs)
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from workbench.data.actions import Label
 from workbench.data.arrays import Locate, at_row
+from workbench.data.envs.source import EnvSource
+from workbench.data.parts import Part
 from workbench.data.reading import cells, names
 
 
@@ -39,9 +42,11 @@ IMAGE = Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.zeros(0))  # stands 
 @dataclass
 class Table:
     columns: dict[str, Column]
-    env: str | None = None
+    env: EnvSource | str | None = None
     action_kind: str | None = None
-    classes: Sequence[Any] | None = None
+    choices: Sequence[Sequence[Label]] = ()  # the classes of each choice a step; one choice, for discrete actions
+    parts: dict[str, Part] = field(default_factory=dict)  # by column: the observation, where the format declares it
+    roles: dict[str, str] = field(default_factory=dict)  # the columns that it declares, such as for "successes"
     splits: dict[str, np.ndarray] = field(default_factory=dict)
     locate: Locate = at_row
     decimal_comma: bool = False

@@ -1,0 +1,75 @@
+"""Whether data, or a policy cloned from it, suits an env."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.data.actions import Label, read_actions
+from workbench.data.arrays import counted, listed
+from workbench.data.envs.source import EnvSource
+from workbench.data.episodes import Episodes
+from workbench.data.parts import Part, Parts, check_categories, has_keys, in_words, is_plain, meet
+
+ADVICE = "Pass the env that it came from, or choose and name its columns with observations={name: column}."
+
+
+def with_env(data: Episodes, env: EnvSource) -> Episodes:
+    """The same steps, with their actions read as the env takes them."""
+    actions = read_actions(data.raw_actions, env.facts.action_kind, env.facts.choices)
+    names = data.action_names if actions.values.size == data.actions.size else ()  # else they were one-hot
+    data = replace(data, actions=actions.values, classes=actions.classes, choices=actions.choices, action_names=names)
+    return fitted(data, env)
+
+
+def fitted(data: Episodes, env: EnvSource) -> Episodes:
+    """The data with this env, and with the env's own word on its parts. Data that doesn't fit is refused."""
+    choices = (data.classes,) if data.discrete else data.choices
+    parts = check_fit(env, data.parts, data.action_kind, choices or data.action_dim)
+    try:
+        check_categories(data.observations, parts)
+    except ValueError as error:
+        raise ValueError(f"The data doesn't fit {env.name}: {error}. {ADVICE}") from None
+    notices = data.notices
+    has_dict = not all(key.isdigit() for name in parts for key in name.split("/"))
+    if len(parts) > 1 and has_keys(parts) and has_dict and is_plain(data.parts) and not _share_names(data.parts, parts):
+        notices += (
+            f"The observation isn't named after the keys of {env.name}, so it was taken to hold them in sorted "
+            f"order: {in_words(parts)}. If it doesn't, name its parts with observations={{name: column}}.",
+        )
+    elif len(parts) > 1 and has_keys(parts) and not has_keys(env.facts.parts):
+        notices += (f"{env.name} gives one vector, which was taken to hold {in_words(parts)}, in that order.",)
+    return replace(data, env=env.name, env_source=env, parts=parts, notices=tuple(dict.fromkeys(notices)))
+
+
+def check_fit(env: EnvSource, parts: Parts, kind: str, actions: int | Sequence[Sequence[Label]]) -> dict[str, Part]:
+    """The parts as the env knows them, unless they or the actions don't fit it.
+
+    `actions` is the dimension of continuous actions, or else the classes of each choice a step.
+    """
+    facts = env.facts
+    try:
+        met = meet(parts, facts.parts)
+    except ValueError as error:
+        raise ValueError(f"The data doesn't fit {env.name}: {error}. {ADVICE}") from None
+    ours = actions if isinstance(actions, int) else [tuple(classes) for classes in actions]
+    theirs = len(facts.bounds[0]) if facts.bounds else [tuple(classes) for classes in facts.choices]
+    if (kind, ours) != (facts.action_kind, theirs):
+        raise ValueError(
+            f"The data doesn't fit {env.name}: it has {_in_words(kind, ours)}, and the env takes "
+            f"{_in_words(facts.action_kind, theirs)}. Pass the env that it came from, or check action_kind."
+        )
+    return met
+
+
+def _share_names(given: Parts, met: Parts) -> bool:
+    """Whether the parts met by name. One vector that became several parts didn't, whatever it is called."""
+    return all(name in met or f"{name}_0" in met for name in given) and (
+        len(given) > 1 or not given.keys() & met.keys()
+    )
+
+
+def _in_words(kind: str, actions: int | Sequence[Sequence[Label]]) -> str:
+    if isinstance(actions, int):
+        return f"{actions}-dimensional continuous actions"
+    if kind == "discrete":
+        return f"{len(actions[0])} discrete actions ({listed(actions[0])})"
+    return f"{counted(len(actions), 'choice')} a step ({listed(f'[{listed(each, 4)}]' for each in actions)})"

@@ -1,0 +1,102 @@
+"""Recording a policy that answers one observation at a time."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+
+from workbench.data.actions import read_actions
+from workbench.data.arrays import floats, whole
+from workbench.data.envs.facts import EnvFacts
+from workbench.data.envs.loop import Rollout, play_in
+from workbench.data.envs.scores import episode_table
+from workbench.data.envs.source import EnvLike, EnvSource
+from workbench.data.episodes import Episodes
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+
+class Actor(Protocol):
+    """It may also have `reset()` or `reset(seed=...)`, and a true `takes_raw_observations`."""
+
+    @property
+    def act(self) -> Callable[..., Any]: ...
+
+
+PolicyLike: TypeAlias = Actor | Callable[[Any], Any]
+
+
+def collect(
+    env: EnvLike,
+    policy: PolicyLike,
+    episodes: int,
+    seed: int = 0,
+    *,
+    raw: bool = False,
+    env_kwargs: Mapping[str, object] | None = None,
+) -> Episodes:
+    """Record `policy` in an env: an id, a spec, an env or a function that makes one. Episode i resets with `seed + i`.
+
+    The policy is a callable on one observation, or has `act` and perhaps `reset`. It gets the flat vector, with a
+    dict's keys in sorted order, or with `raw` the env's own observation. The action recorded is the one that the env
+    received, after clipping.
+    """
+    import gymnasium
+
+    seeds = range(whole("seed", seed, least=0), seed + whole("episodes", episodes))
+    source = EnvSource.of(env, env_kwargs)
+    is_open = isinstance(env, gymnasium.Env) and not env_kwargs
+    opened: Any = nullcontext(env) if is_open else closing(source.make())
+    with opened as made:
+        facts = EnvFacts.of(made)
+        rollouts = [play_one(made, policy, each, raw=raw, keep=True) for each in seeds]
+    return to_episodes(rollouts, source, facts)
+
+
+def play_one(
+    env: "Env[Any, Any]",
+    policy: PolicyLike,
+    seed: int,
+    *,
+    raw: bool = False,
+    keep: bool = False,
+    after_step: Callable[[], object] | None = None,
+) -> Rollout:
+    act: Any = getattr(policy, "act", policy)
+    if not callable(act):
+        raise ValueError(f"The policy must be a function of one observation, or have an act method, got {policy!r}.")
+    if reset := getattr(policy, "reset", None):
+        reset(**{"seed": seed} if "seed" in inspect.signature(reset).parameters else {})
+    raw = raw or bool(getattr(policy, "takes_raw_observations", False))
+    return play_in([env], lambda batch: act(batch[0]), [seed], keep=keep, raw=raw, after_step=after_step)[0]
+
+
+def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts) -> Episodes:
+    """Kept rollouts of the env's whole observation, as a dataset."""
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(rollout, name) for rollout in rollouts])
+
+    table = episode_table(rollouts)
+    last = table["length"].cumsum() - 1
+    terminated, truncated = np.zeros(last[-1] + 1, bool), np.zeros(last[-1] + 1, bool)
+    terminated[last] = [rollout.terminated for rollout in rollouts]
+    truncated[last] = [rollout.truncated for rollout in rollouts]
+    actions = read_actions(joined("actions"), facts.action_kind, facts.choices)
+    return Episodes(
+        observations=floats("observations", joined("observations")),
+        actions=actions.values if facts.choices else floats("actions", actions.values),
+        rewards=floats("rewards", joined("rewards")),
+        terminated=terminated,
+        truncated=truncated,
+        successors=floats("next_observations", joined("next_observations")),
+        classes=actions.classes,
+        choices=actions.choices,
+        parts=facts.parts,
+        env=env.name,
+        env_source=env,
+        successes=table["success"] if table["success"].dtype == bool else None,
+    )

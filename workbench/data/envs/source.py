@@ -1,0 +1,312 @@
+"""All that it takes to make an env again: here, in a worker, or from a file."""
+
+import importlib
+import inspect
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from workbench.data.arrays import listed
+from workbench.data.envs.facts import EnvFacts, layers, name_of
+from workbench.data.envs.recipe import Recipe
+from workbench.data.envs.registry import Lookups, are_current, registered, remembering
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+    from gymnasium.envs.registration import EnvSpec
+
+EnvLike: TypeAlias = "str | EnvSpec | Env[Any, Any] | Callable[[], Env[Any, Any]] | EnvSource"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EnvSource:
+    """An id and a recipe, or a factory. `of` takes what a user gave; `from_json` and `from_spec_json`, what a file did.
+
+    An id means whatever is registered under it when the env is made, until the source is `pinned`.
+    """
+
+    name: str
+    recipe: Recipe = field(default_factory=Recipe)
+    factory: "Callable[[], Env[Any, Any]] | None" = None  # with one, the recipe only describes the env
+    pin: tuple[EnvFacts, Lookups] | None = None
+
+    @staticmethod
+    def of(env: "EnvLike | None", env_kwargs: Mapping[str, object] | None = None) -> "EnvSource":
+        """From an id, `module:Env-v0`, `module:function`, an EnvSpec, an env, or a function that returns one."""
+        import gymnasium
+
+        if isinstance(env, str):
+            env = _imported(env)
+        if isinstance(env, EnvSource):
+            source = env
+        elif isinstance(env, str):
+            source = EnvSource(env)
+        elif isinstance(env, gymnasium.envs.registration.EnvSpec):
+            source = _of_spec(env)
+        elif isinstance(env, gymnasium.Env):
+            source = _of_env(env)
+        elif callable(env):
+            source = _of_factory(env)
+        else:
+            raise ValueError(
+                "env must be a Gymnasium id such as 'CartPole-v1', an EnvSpec, an env, or a function that returns "
+                f"one, got {env!r}."
+            )
+        if not env_kwargs:
+            return source
+        if not isinstance(env_kwargs, Mapping):
+            raise ValueError(f"env_kwargs must map the names of arguments to their values, got {env_kwargs!r}.")
+        if source.factory:
+            raise ValueError(f"env_kwargs goes with an id. Give the arguments where you make {source.name}.")
+        return EnvSource(source.name, source.recipe.with_kwargs(env_kwargs))
+
+    @staticmethod
+    def from_spec_json(spec: Mapping[str, Any]) -> "EnvSource":
+        """From what `EnvSpec.to_json` wrote. Only its id, its arguments and Gymnasium's own wrappers are used."""
+        return EnvSource(str(spec["id"]), Recipe.of_spec(spec))
+
+    @staticmethod
+    def from_json(fields: Mapping[str, Any] | str) -> "EnvSource":
+        """The inverse of `to_json`, or from a bare id. It imports and calls nothing."""
+        return EnvSource(fields) if isinstance(fields, str) else EnvSource(fields["id"], Recipe.from_json(fields))
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values. The user's own code is only named, so another process has to be given `env=` for it."""
+        return {"id": self.name, **self.recipe.to_json()}
+
+    @property
+    def is_bare_id(self) -> bool:
+        return not self.recipe.to_json()
+
+    def make(self, **options: Any) -> "Env[Any, Any]":
+        """A fresh env. The options, such as `render_mode`, are those of `gymnasium.make`."""
+        return self._make(dict(self.pin[1]) if self.pin else {}, options)
+
+    def pinned(self) -> "EnvSource":
+        """This source with its facts and the registrations that it uses, as a worker needs it. Makes the env once."""
+        if self.pin:
+            return self
+        latest = vars(self).get("_latest")
+        if latest is None or not are_current(latest.pin[1]):
+            found: Lookups = {}
+            with closing(self._make(found, {})) as env:
+                latest = vars(self)["_latest"] = replace(self, pin=(EnvFacts.of(env), found))
+        return latest
+
+    @property
+    def facts(self) -> EnvFacts:
+        """The env's spaces and time limit. Raises a ValueError if the env can't be made."""
+        return self._pinned_state()[0]
+
+    def problem(self) -> str | None:
+        """Why the env can't be made in this process, and what to do. None if it can."""
+        try:
+            self.pinned()
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def ingredients(self) -> tuple[object, ...]:
+        """The code and values that decide how the env behaves. One env gives the same, however it was named."""
+        from gymnasium.envs.registration import EnvSpec
+
+        found = dict(self._pinned_state()[1])
+        made_by: object = self.factory
+        if made_by is None:
+            made_by = _behaviour(self.recipe.applied_to(found.pop(self._id)))
+        others = [_behaviour(each) if isinstance(each, EnvSpec) else each for _, each in sorted(found.items())]
+        return made_by, *others
+
+    def is_like(self, other: "EnvSource") -> bool:
+        """Whether two sources describe one env, as far as that shows without comparing the user's code."""
+        return self.to_json() == other.to_json() or self._spelt_out() == other._spelt_out()
+
+    def __str__(self) -> str:
+        return f"{self.name} with {details}" if (details := str(self.recipe)) else self.name
+
+    def __repr__(self) -> str:
+        return f"EnvSource({str(self)!r})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.name, self.recipe, self.factory, self.pin)
+
+    @property
+    def _id(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    def _pinned_state(self) -> tuple[EnvFacts, Lookups]:
+        pin = self.pinned().pin
+        assert pin is not None
+        return pin
+
+    def _spelt_out(self) -> dict[str, Any]:
+        """`to_json`, with what the registration leaves unsaid filled in."""
+        import gymnasium
+
+        if self.recipe.needs or self._id not in gymnasium.registry:
+            return self.to_json()
+        return {"id": self._id, **_recipe_of(self.recipe.applied_to(gymnasium.registry[self._id])).to_json()}
+
+    def _make(self, found: Lookups, options: Mapping[str, Any]) -> "Env[Any, Any]":
+        import gymnasium
+
+        module = self.name.rpartition(":")[0]
+        if self.factory is None and self.recipe.needs:
+            raise ValueError(
+                f"The env {self.name} needs {listed(self.recipe.needs)}, which a file can't supply. "
+                "Pass the env, or a function that makes it, as env=."
+            )
+        if module and module not in sys.modules and not found:  # the name may come from a file
+            raise ValueError(
+                f"The env {self.name!r} needs the module {module}. "
+                "If you trust it, import it, or name the env yourself."
+            )
+        try:
+            with remembering(found):
+                if self.factory:
+                    return _call(self.factory, options)
+                spec = self.recipe.applied_to(registered(self._id))
+                return gymnasium.make(spec, **{"disable_env_checker": True, **options})
+        except Exception as error:  # the env is the user's code, and may raise anything
+            raise ValueError(f"Can't make the env {self.name!r}: {_cause(error)}") from error
+
+
+@dataclass(frozen=True)
+class Copies:
+    """A factory for an env that no recipe can make: copies of it as it was given."""
+
+    pickled: bytes = field(repr=False)
+    classes: tuple[type, ...]  # of its layers, whose code the bytes may only name
+
+    def __call__(self) -> "Env[Any, Any]":
+        return pickle.loads(self.pickled)
+
+
+def _imported(text: str) -> Any:
+    """The function that `module:function` names. An id comes back as it is, with its module imported."""
+    import gymnasium
+
+    module_name, _, name = text.rpartition(":")
+    if not module_name:
+        return text
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        advice = " Install its package, or put its folder on PYTHONPATH." if isinstance(error, ImportError) else ""
+        raise ValueError(f"Can't make the env {text!r}: {type(error).__name__}: {error}.{advice}") from error
+    if name not in gymnasium.registry:
+        with suppress(AttributeError):
+            return reduce(getattr, name.split("."), module)
+    return text
+
+
+def _recipe_of(spec: "EnvSpec") -> Recipe:
+    return Recipe.of_spec({**vars(spec), "additional_wrappers": map(vars, spec.additional_wrappers)})
+
+
+def _is_registered(spec: "EnvSpec") -> bool:
+    import gymnasium
+
+    return spec.id in gymnasium.registry and gymnasium.registry[spec.id].entry_point == spec.entry_point
+
+
+def _shortest(source: EnvSource) -> EnvSource:
+    """The bare id, if the recipe adds nothing to it."""
+    bare = EnvSource(source.name)
+    return bare if "needs" not in source.to_json() and source.is_like(bare) else source
+
+
+def _of_spec(spec: "EnvSpec") -> EnvSource:
+    import gymnasium
+
+    recipe = _recipe_of(spec)
+    if spec is gymnasium.registry.get(spec.id):
+        return EnvSource(spec.id)
+    if not _is_registered(spec):
+        recipe = replace(recipe, needs=(*recipe.needs, "its own class"))
+    if recipe.needs:
+        return EnvSource(spec.id, recipe, partial(gymnasium.make, spec, disable_env_checker=True))
+    return _shortest(EnvSource(spec.id, recipe))
+
+
+def _of_env(env: "Env[Any, Any]") -> EnvSource:
+    import cloudpickle
+
+    spec, recipe = env.unwrapped.spec, Recipe.of_env(env)
+    if spec is None or not _is_registered(spec):
+        recipe = replace(recipe, needs=(*recipe.needs, "its own class"))
+    if not recipe.needs:
+        return _shortest(EnvSource(name_of(env), recipe))
+    try:
+        copies = Copies(cloudpickle.dumps(env), tuple(map(type, layers(env))))
+    except Exception as error:
+        return EnvSource(name_of(env), recipe, partial(_refuse_to_copy, str(error)))
+    return EnvSource(name_of(env), recipe, copies)
+
+
+def _refuse_to_copy(reason: str) -> "Env[Any, Any]":
+    raise ValueError(f"it can't be copied ({reason}). Pass a function that makes it as env=")
+
+
+def _of_factory(factory: "Callable[[], Env[Any, Any]]") -> EnvSource:
+    label = getattr(factory, "__name__", type(factory).__name__)
+    found: Lookups = {}
+    with closing(EnvSource(label, factory=factory)._make(found, {})) as env:
+        recipe = Recipe.of_env(env)
+        recipe = replace(recipe, needs=(*recipe.needs, "the function that makes it"))
+        source = EnvSource(name_of(env), recipe, factory)
+        vars(source)["_latest"] = replace(source, pin=(EnvFacts.of(env), found))
+    return source
+
+
+def _call(factory: "Callable[..., Env[Any, Any]]", options: Mapping[str, Any]) -> "Env[Any, Any]":
+    """A factory is given the options that it takes. The others are set on the env that it returns."""
+    import gymnasium
+
+    parameters = inspect.signature(factory).parameters if options else {}
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    taken = {key: value for key, value in options.items() if takes_any or key in parameters}
+    env = factory(**taken)
+    if not isinstance(env, gymnasium.Env):
+        raise ValueError(f"the function must return a gymnasium.Env, and returned {type(env).__name__}")
+    for key in options.keys() - taken.keys():
+        setattr(env.unwrapped, key, options[key])
+    return env
+
+
+def _behaviour(spec: "EnvSpec") -> tuple[object, ...]:
+    wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
+    return spec.entry_point, dict(sorted(spec.kwargs.items())), spec.max_episode_steps, wrappers
+
+
+def _cause(error: Exception) -> str:
+    import gymnasium
+
+    text = str(error).rstrip(".")
+    if isinstance(error, gymnasium.error.DependencyNotInstalled) and "mujoco" in text.lower():
+        return f"{text}. Install the extra: pip install 'bc-workbench[mujoco]'."
+    if isinstance(error, gymnasium.error.Error | ImportError):
+        return f"{text}. Check the id, or import the package that registers it."
+    if isinstance(error, TypeError) and "argument" in text:
+        return f"{text}. Pass its arguments as env_kwargs=, or a function of no arguments that makes it as env=."
+    return f"{text}." if type(error) is ValueError else f"{type(error).__name__}: {text}."
+
+
+def make_env(env_id: EnvLike, **options: Any) -> Any:
+    """A fresh env. A name may come from a file, so the module in `module:Env-v0` is never imported."""
+    return _untrusted(env_id).make(**options)
+
+
+def env_available(env_id: EnvLike) -> bool:
+    try:
+        return _untrusted(env_id).problem() is None
+    except ValueError:
+        return False
+
+
+def _untrusted(env: EnvLike) -> EnvSource:
+    return EnvSource(env) if isinstance(env, str) else EnvSource.of(env)
