@@ -105,7 +105,8 @@ def collect(args: argparse.Namespace) -> int:
     from workbench.data.envs.experts import EXPERTS, built_in
 
     if policy := EXPERTS.get(args.policy):
-        env = built_in(args.policy).with_env(args.env).env if args.env else policy.env
+        env = args.env or policy.env
+        built_in(args.policy).with_env(env)  # refuses an env that the expert wasn't written for
     else:
         env = (policy := _policy(Path(args.policy), args.model)).fitting_env(args.env)
     data = wb.collect(env, policy, args.episodes, args.seed)

@@ -114,7 +114,7 @@ def meet(parts: Parts, offered: Parts) -> dict[str, Part]:
                 raise ValueError(f"the env's observation {name} has {sizes}")
         return {name: offered[name] for name in vectors}
     if width(parts) != width(offered):
-        raise ValueError(f"the data has {width(parts):,} observation values, and the env has {width(offered):,}")
+        raise ValueError(f"it has {width(parts):,} observation values in all, and the env has {width(offered):,}")
     return dict(parts if is_plain(offered) else offered)
 
 
