@@ -1,4 +1,6 @@
 from .algorithms.bc import compute_bc_loss as compute_bc_loss
+from .analysis.aggregate import aggregate as aggregate
+from .analysis.race import race as race
 from .analysis.results import Results as Results
 from .analysis.results import Run as Run
 from .analysis.results import load_results as load_results

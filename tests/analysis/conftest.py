@@ -20,6 +20,7 @@ def make_record(folder, settings, status="done", score=None, info=None, drop=(),
     optimizer = settings.get("optimizer", "adam")
     config = {
         **{"name": "test", "batch_size": 64, "epochs": epochs, "seed": 0, "val_fraction": 0.1, "fuse": True},
+        "eval": {"episodes": 10, "every": 0, "seed": 1000},
         "dataset": {"name": "cartpole", "path": None, "max_episodes": None},
         "algo": {"name": "bc"},
         "model": {"name": "mlp", "hidden": [64, 64], "head": "deterministic"},

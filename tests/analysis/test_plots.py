@@ -128,3 +128,38 @@ def test_continuous_actions_get_a_panel_a_dimension(run_that_predicts):
     run = run_that_predicts(data.actions + np.arange(5))
     assert run.predictions(data).iloc[-1].tolist() == [1, 4, 9, 13]
     assert [ax.get_title()[-5:] for ax in run.plot_predictions(data)] == ["0.000", "1.000", "4.000", "9.000", "16.00"]
+
+
+def test_a_seed_that_stops_early_keeps_its_place_in_the_mean(records):
+    short, long = records({"seed": [0]}, info={"kept_epoch": 1})[0], records({"seed": [1]})[0]
+    short.epochs[:] = [{"epoch": 1, "step": 1, "loss": 8.0, "return_mean": 10.0}, {"epoch": 2, "step": 2, "loss": 9.0}]
+    long.epochs[:] = [{"epoch": epoch, "step": epoch, "loss": 4.0 - epoch} for epoch in (1, 2, 3)]
+    long.epochs[-1]["return_mean"] = 30.0
+    results = Results([short, long])
+    assert results.curves("loss")["mean"].tolist() == [(8 + 3) / 2, (9 + 2) / 2, (9 + 1) / 2]
+    assert results.curves("return_mean")[["epoch", "n", "mean"]].to_numpy().tolist() == [[3, 2, 20]]
+    ax = results.plot("loss")[0, 0]
+    assert [dots.get_offsets().tolist() for dots in ax.collections if dots.get_label() == "kept"] == [[[1, 8]]]
+    assert "stopped early" in texts(ax)[0]
+
+
+def test_a_final_score_is_drawn_against_a_key_with_a_line_for_the_other_keys(records):
+    results = Results(records({"optimizer": ["adam", "sgd"], "batch_size": [256, 8, 32]}))
+    ax = results.plot("loss", x="batch_size")[0, 0]
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("batch_size", "log")
+    for line, bars in zip(ax.lines, ax.collections, strict=True):
+        own = results.compare("loss").query(f"optimizer == '{line.get_label().partition('=')[2]}'")
+        own = own.sort_values("batch_size")
+        assert line.get_xydata().tolist() == own[["batch_size", "mean"]].to_numpy().tolist()
+        assert [bar[:, 1].tolist() for bar in bars.get_segments()] == own[["low", "high"]].to_numpy().tolist()
+    assert len(ax.lines) == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "ticks"),
+    [("dataset.max_episodes", [None, 20, 5], ["5", "20", "null"]), ("model.hidden", [[64], [8]], ["[8]", "[64]"])],
+)
+def test_a_key_that_isnt_all_numbers_is_drawn_in_order(records, key, values, ticks):
+    axes = Results(records({key: values})).plot(["loss", "return_mean"], x=key)
+    assert axes.shape == (1, 2)
+    assert [tick.get_text() for tick in axes[0, 0].get_xticklabels()] == ticks

@@ -71,15 +71,89 @@ def test_settings_are_told_apart_by_what_was_swept(records, axes, varied):
 
 
 def test_an_algorithms_defaults_stay_out_of_labels(records):
-    iql = {"algo": ["iql"], "algo.expectile": [0.7], "batch_size": [256], "model.hidden": [[256]], "optimizer.lr": [3]}
-    assert set(Results(records() + records(iql)).runs["setting"]) == {"algo=bc", "algo=iql"}
+    iql = {"algo": ["iql"], "algo.expectile": [0.7], "batch_size": [256], "optimizer.lr": [3e-4]}
+    iql |= {"model.hidden": [[256, 256]], "model.activation": ["relu"]}
+    results = Results(records() + records(iql))
+    assert set(results.runs["setting"]) == {"algo=bc", "algo=iql"}
+    assert results.fixed()["optimizer.lr"] == "0.001 for bc / 0.0003 for iql"
+    assert results.fixed()["algo.expectile"] == "0.7 for iql"
+
+
+def test_a_key_that_differs_is_shown_unless_it_is_at_its_default(records):
+    adam, sgd = {"optimizer": ["adam"], "optimizer.lr": [1e-2]}, {"optimizer": ["sgd"], "optimizer.lr": [1e-7]}
+    results = Results(records(adam) + records(sgd | {"optimizer.momentum": [0.5]}, [1, 2, 3]))
+    assert results.runs["setting"].unique().tolist() == [
+        "optimizer=adam, optimizer.lr=0.01",
+        "optimizer=sgd, optimizer.lr=1e-07, optimizer.momentum=0.5",
+    ]
+    assert results.compare(by="optimizer")["verdict"].tolist() == ["best", "worse"]
+    assert list(results.compare(by="optimizer"))[:3] == ["optimizer", "optimizer.lr", "optimizer.momentum"]
+
+
+def test_a_key_that_older_runs_lack_is_no_difference_at_its_default(records):
+    older = records()
+    assert Results(older + records({"seed": [3], "model.activation": ["tanh"]})).varied == []
+    newer = Results(older + records({"model.activation": ["relu"]}))
+    assert newer.runs["setting"].unique().tolist() == ["model.activation=tanh", "model.activation=relu"]
+
+
+def test_datasets_of_two_envs_are_named_and_never_hashed(records):
+    cartpole = records(info={"code": "a" * 16, "env_code": "a" * 16})
+    pendulum = records({"dataset": ["pendulum"]}, info=PENDULUM | {"code": "b" * 16, "env_code": "b" * 16})
+    results = Results(cartpole + pendulum)
+    assert results.varied == ["dataset"]
+    assert list(results.compare())[:3] == ["env", "dataset", "n"]
+
+
+def test_two_registrations_of_one_env_are_not_ranked_together(records):
+    first = records(scores=[1, 2, 3], info={"code": "a" * 16, "env_code": "a" * 16})
+    results = Results(first + records(scores=[91, 92, 93], info={"code": "b" * 16, "env_code": "b" * 16}))
+    assert results.varied == results.scales("return_mean") == ["env_code"]
+    assert results.compare()["verdict"].tolist() == ["tied", "tied"]
+    assert not results.scales("val_error")
+    assert not Results(first + records({"batch_size": [8]})).scales("return_mean")  # format 1 has no env_code
+
+
+def test_two_datasets_with_one_name_each_have_their_baseline(records):
+    other = {"data.fingerprint": "e" * 16, "baselines.constant": 0.25}
+    results = Results(records({"dataset.path": ["a/x.csv"]}) + records({"dataset.path": ["b/x.csv"]}, info=other))
+    summary = results.summary("val_error")
+    assert "constant action (dataset.path=a/x.csv) 0.5000" in summary
+    assert "constant action (dataset.path=b/x.csv) 0.2500" in summary
+
+
+def test_the_objective_is_the_default_metric(records):
+    results = Results(records({"objective": ["val_error"], "batch_size": [256, 32]}))
+    assert results.default_metric == results.best().metric == "val_error"
+    assert results.best().config["batch_size"] == 32
+    assert "validation error" in results.conclusion()
+    assert "No run measured objective=success_rate" in Results(records({"objective": ["success_rate"]})).summary()
+
+
+def test_a_users_metric_is_ranked_across_algorithms_as_returns_are(records):
+    runs = records({"eval.metrics": [{"laps": "mine:laps"}], "algo": ["bc", "iql"], "laps": [7]})
+    for record in runs:
+        record.epochs[-1] |= {"laps": 1.0, "q_mean": 1.0}
+    results = Results(runs)
+    assert (results.scales("laps"), results.scales("q_mean")) == ([], ["algo"])
+    assert results.runs.loc[0, ["laps", "config.laps"]].tolist() == [1, 7]
+
+
+def test_runs_show_the_kept_epoch(records):
+    early, last = records({"seed": [0]}, info={"kept_epoch": 2, "engine": "torch"}), records({"seed": [1]})
+    runs = Results(early + last).runs
+    assert runs[["epoch", "kept_epoch"]].to_numpy().tolist() == [[2, 2], [3, 3]]
+    assert runs.loc[0, ["loss", "engine"]].tolist() == [early[0].epochs[1]["loss"], "torch"]
 
 
 @pytest.mark.parametrize(
     ("axes", "info", "label"),
     [
         ({}, {"data.fingerprint": "e" * 16}, "data_fingerprint=eeeeeeee"),
+        ({}, {"data.fingerprint": "e" * 16, "data.steps": 950}, "data_steps=950"),
         ({}, {"code": "c" * 16}, "code=cccccccc"),
+        ({"seed": [3, 4, 5]}, {"package_code": "f" * 16}, "package_code=ffffffff"),
+        ({"seed": [3, 4, 5]}, {"package_code": "f" * 16, "versions.bc-workbench": "2"}, "version=2"),
         ({}, {"versions.bc-workbench": "2"}, "version=2"),
         ({"dataset.observations": [["x"]]}, {"data.fingerprint": "e" * 16}, "dataset.observations=[x]"),
         ({"optimizer.lr": [0.00100001]}, {}, "optimizer.lr=0.00100001"),
@@ -145,6 +219,7 @@ def test_running_and_unmeasured_runs_are_neither_scored_nor_failed(records):
     others = records({"batch_size": [1]}, status="running") + records({"batch_size": [2]}, drop=["return_mean"])
     results = Results(records() + others)
     assert results.compare()[["n", "failed"]].to_numpy().tolist() == [[3, 0], [0, 0], [0, 0]]
+    assert results.compare()["verdict"].tolist() == ["tied", None, None]
     assert results.best("loss").config["batch_size"] == 2
     assert "still running" in results.summary()
     assert "didn't measure return_mean" in results.summary()
@@ -186,7 +261,7 @@ def test_filters_give_results(grid):
 def test_displays_are_short_and_keep_markup_as_text(records):
     results = Results(records({"note": [f"<i>{i}" for i in range(30)]}))
     assert "18 more settings" in repr(results)
-    assert results.summary().count("<i>") == 30
+    assert results.summary().count("<i>") == 1 + 30  # the conclusion names the leader
     for page in (results._repr_html_(), results.best()._repr_html_()):
         assert "&lt;i&gt;" in page
         assert "<i>" not in page

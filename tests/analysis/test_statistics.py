@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,7 @@ from scipy import stats
 
 import workbench as wb
 
+CALIBRATION = runpy.run_path(Path(__file__).parents[1] / "benchmarks" / "calibration.py")
 NAN = float("nan")
 NOISE = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 
@@ -35,23 +39,65 @@ def test_a_row_a_setting_best_first_with_students_interval():
     )
 
 
-def test_verdicts_are_scipys_welch_tests_with_bonferronis_correction():
-    rng = np.random.default_rng(0)
-    for _ in range(20):
-        scores = {name: rng.normal(rng.uniform(0, 6), rng.uniform(0.2, 2), rng.integers(2, 8)) for name in "abcd"}
-        behind = {
-            name: any(stats.ttest_ind(own, other, equal_var=False).pvalue < 0.05 / 6 for other in ahead)
-            for name, own in scores.items()
-            for ahead in [[other for other in scores.values() if other.mean() > own.mean()]]
-        }
-        assert {name: verdict == "worse" for name, verdict in verdicts(runs(**scores)).items()} == behind
+def test_two_settings_get_scipys_welch_test_where_their_spreads_are_alike():
+    for gap in np.linspace(0, 5, 30):
+        is_significant = stats.ttest_ind(NOISE + gap, NOISE, equal_var=False).pvalue < 0.05
+        assert verdicts(runs(a=NOISE + gap, b=NOISE))["b"] == ("worse" if is_significant else "tied")
 
 
-@pytest.mark.parametrize("spreads", [np.ones(9), np.geomspace(1, 10, 9)], ids=["equal", "tenfold"])
-def test_equal_settings_are_covered_and_rarely_told_apart(spreads):
-    table = simulate(np.random.default_rng(0).normal(size=(2000, 9, 5)) * spreads[:, None])
-    assert 0.93 < ((table["low"] < 0) & (table["high"] > 0)).mean() < 0.97
-    assert (table["verdict"] != "tied").groupby(table["table"]).any().mean() < 0.05
+def test_intervals_cover_the_true_mean():
+    table = simulate(np.random.default_rng(0).normal(size=(500, 9, 5)) * np.geomspace(1, 10, 9)[:, None])
+    assert 0.94 < ((table["low"] < 0) & (table["high"] > 0)).mean() < 0.96
+
+
+@pytest.mark.parametrize(("settings", "seeds"), [(2, 3), (3, 3), (9, 3), (30, 5)])
+@pytest.mark.parametrize("kind", ["spreads from 1 to 10", "0 or 500, evenly", "N(1000, 100) or N(3000, 100)"])
+def test_equal_settings_are_rarely_told_apart(kind, settings, seeds):
+    scores = CALIBRATION["KINDS"][kind](np.random.default_rng(0), (2400 // settings, settings, seeds))
+    assert CALIBRATION["false_tables"](scores) <= 0.06
+
+
+def test_seeds_that_agree_by_chance_are_not_believed_where_others_disagree():
+    assert set(verdicts(runs(a=[500] * 3, b=[0] * 3, c=[0, 500, 500])).values()) == {"tied"}
+    far_behind = {f"far{i}": -9000 + NOISE[:3] for i in range(20)}
+    assert verdicts(runs(a=[500, 501, 502], b=[0, 1, 2], c=[0, 500, 500], **far_behind))["b"] == "tied"
+
+
+def test_a_setting_that_blows_up_hides_no_gap_among_the_others():
+    frame = runs("loss", good=10 + NOISE, poor=30 + NOISE, wild=[50, 1e3, 1e4, 1e6, 1e9])
+    assert verdicts(frame, "loss")["poor"] == "worse"
+
+
+def test_settings_shown_to_be_worse_no_longer_count_against_the_leaders():
+    far_behind = {f"far{i}": NOISE - 100 for i in range(20)}
+    assert verdicts(runs(a=NOISE + 3, b=NOISE, **far_behind))["a"] == "best"
+
+
+@pytest.mark.filterwarnings("ignore:One seed")
+def test_a_lower_mean_with_no_wider_an_interval_than_a_worse_one_is_worse():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(60):
+        scores = {f"s{i}": rng.normal(rng.uniform(0, 20), rng.lognormal(), rng.integers(2, 9)) for i in range(8)}
+        table = wb.compare(runs(**scores), "score", "setting").eval("width = high - low")
+        for worse in table.query("verdict == 'worse'").itertuples():
+            below = table[(table["mean"] < worse.mean) & (table["width"] <= worse.width)]
+            assert (below["verdict"] == "worse").all()
+            found += len(below)
+    assert found > 100
+
+
+def test_an_interval_stays_within_its_metrics_bounds():
+    def interval(metric, scores):
+        return wb.compare(runs(metric, a=scores), metric, "setting").loc[0, ["low", "high"]].tolist()
+
+    assert interval("success_rate", [0.4, 0.7, 1.0]) == [0, 1]
+    assert interval("val_error", [0.1, 0.1, 4.0]) == [0, pytest.approx(6.993, abs=1e-3)]
+    assert interval("accuracy", [40, 70, 100]) == pytest.approx([-4.52, 144.52], abs=0.01)  # in percent
+
+
+def test_a_setting_with_no_score_yet_has_no_verdict():
+    frame = runs(a=NOISE + 20, b=NOISE, c=[NAN]).assign(status=["done"] * 10 + ["running"])
+    assert verdicts(frame) == {"a": "best", "b": "worse", "c": None}
 
 
 def test_a_setting_four_deviations_behind_is_found():
@@ -74,9 +120,11 @@ def test_direction_comes_from_the_name_unless_given(metric, higher, winner):
     assert (table["low"] < table["high"]).all()
 
 
-def test_one_seed_is_tied_and_asks_for_more():
+def test_one_seed_or_two_is_tied_and_asks_for_more():
     with pytest.warns(UserWarning, match="More seeds"):
         assert set(verdicts(runs(a=[500.0], b=[9.0], c=[NAN])).values()) == {"tied"}
+    with pytest.warns(UserWarning, match="More seeds"):
+        assert set(verdicts(runs(a=[500, 500], b=[9, 9])).values()) == {"tied"}
 
 
 @pytest.mark.filterwarnings("error")
@@ -106,6 +154,7 @@ def test_groups_are_judged_apart():
     assert table.loc[table["verdict"] == "best", ["env", "setting"]].to_numpy().tolist() == [["x", "b"], ["y", "a"]]
 
 
+@pytest.mark.filterwarnings("ignore:One seed")
 def test_nulls_and_lists_are_settings_too():
     frame = pd.DataFrame({"hidden": [[8], [8], [8, 8], [8, 8], None, None], "score": [5, 6, 3, 4, 1, 2]})
     assert wb.compare(frame, "score", "hidden")["mean"].tolist() == [5.5, 3.5, 1.5]

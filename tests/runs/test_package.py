@@ -39,6 +39,7 @@ def test_edited_code_trains_afresh_and_is_never_pooled_with_the_old(sweep, edit,
     results = wb.load_results(tmp_path / "default")
     assert len(results) == results.runs.loss.nunique() == 3
     assert old.loss.item() in results.runs.loss.tolist()
+    assert sorted(results.runs.groupby("setting").size()) == [1, 2]
 
 
 def test_comments_docstrings_and_views_do_not_count(edit):

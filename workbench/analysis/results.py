@@ -2,20 +2,30 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import settings, statistics, wording
-from workbench.analysis.run import Run
-from workbench.analysis.settings import Keys, as_list, labels, natural
-from workbench.runs.store import COLUMNS, Record
+from workbench.analysis import settings, statistics, tables, wording
+from workbench.analysis.aggregate import Normalize, aggregate
+from workbench.analysis.columns import config_columns, default_columns, info_columns, kept_row
+from workbench.analysis.conclusion import conclude
+from workbench.analysis.frames import Keys, as_list, follows, labels, natural, require_columns
+from workbench.analysis.run import Factory, Run
+from workbench.analysis.scores import Scores
+from workbench.config.metrics import METRICS, SHARE, Metric, describe
+from workbench.runs.records import Record
 from workbench.runs.sweep import read_sweep
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from workbench.analysis.views.style import Panels
 
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
@@ -26,7 +36,7 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
     if not (records := read_sweep(folder)):
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
-    return Results(sorted(records, key=lambda record: natural([*settings.config_columns(record).values()])))
+    return Results(sorted(records, key=lambda record: natural([*config_columns(record).values()])))
 
 
 class Results:
@@ -34,32 +44,52 @@ class Results:
 
     A setting is all that decides a run but its seed. `varied` lists the keys that tell the settings apart, and
     `metrics` what was measured. Where a method's `metric` is left out, it is `default_metric`.
+
+        results = wb.load_results("outputs/default")
+        print(results.conclusion())
     """
 
-    def __init__(self, records: Sequence[Record], models: Mapping[str, Callable[..., Any]] | None = None) -> None:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        models: Mapping[str, Factory] | None = None,
+        envs: Mapping[str, object] | None = None,
+    ) -> None:
+        """`models` and `envs` are the user's own, by run id, for the runs whose folders can't hold them."""
         if not records:
             raise ValueError("There are no runs to analyse.")
-        self._records, self._models = list(records), dict(models or {})
+        self._records, self._models, self._envs = list(records), dict(models or {}), dict(envs or {})
         measured = dict.fromkeys(key for record in records for row in record.epochs for key in row)
-        self._columns = list(dict.fromkeys([*COLUMNS, *measured]))
+        self._columns = list(dict.fromkeys([*METRICS, *measured]))
         self.metrics = [key for key in self._columns if key in measured and key not in ("epoch", "step")]
-        configs = [settings.config_columns(record) for record in records]
-        last = pd.DataFrame([r.epochs[-1] if r.epochs else {} for r in records], columns=self._columns, dtype=float)
-        ids = pd.DataFrame({"run_id": [r.path.name for r in records], "status": [r.info["status"] for r in records]})
-        runs = pd.concat([ids, last, pd.DataFrame(configs), pd.DataFrame(map(settings.info_columns, records))], axis=1)
-        self.runs = runs.loc[:, ~runs.columns.duplicated()]
-        self.varied = settings.setting_keys(self.runs, configs)
-        self.runs.insert(2, "setting", labels(self.runs, self.varied))
+
+        names = pd.DataFrame([{"run_id": record.path.name, "status": record.status} for record in records])
+        scores = pd.DataFrame(map(kept_row, records), columns=self._columns, dtype=float)
+        facts = pd.DataFrame(map(info_columns, records))
+        taken = {"setting", *names, *scores, *facts}
+        self._configs = [config_columns(record, taken) for record in records]
+        runs = pd.concat([names, scores, pd.DataFrame(self._configs), facts], axis=1)
+        self.varied = settings.setting_keys(runs, self._configs, [default_columns(record) for record in records])
+        self.runs = runs.assign(setting=settings.setting_labels(runs, self.varied, self._configs))
+        first = ["run_id", "status", "setting", "seed", self.default_metric, "epoch", "step", *self.metrics]
+        self.runs = self.runs[list(dict.fromkeys([*first, *runs]))]
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
+        """A row a run and epoch, with the columns of `runs`."""
         rows = pd.DataFrame([row for r in self._records for row in r.epochs], columns=self._columns, dtype=float)
         runs = self.runs.iloc[np.repeat(np.arange(len(self)), [len(record.epochs) for record in self._records])]
         return runs.reset_index(drop=True).assign(**rows.astype({"epoch": int, "step": int}))
 
     @property
     def default_metric(self) -> str:
-        return next((metric for metric in ("return_mean", "val_error") if metric in self.metrics), "loss")
+        """The sweep's `objective`, or else the first of `return_mean`, `val_error` and `loss` that was measured."""
+        wanted = [*self.runs["objective"].dropna().unique(), "return_mean", "val_error"]
+        return next((metric for metric in wanted if metric in self.metrics), "loss")
+
+    def fixed(self) -> dict[str, str]:
+        """The settings that weren't swept, as text by their keys."""
+        return settings.fixed_settings(self.runs, self.varied, self._configs)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -70,15 +100,16 @@ class Results:
     def __getitem__(self, run: int | str) -> Run:
         """A run, by its row of `runs` or by its id."""
         row = {id_: row for row, id_ in enumerate(self.runs["run_id"])}[run] if isinstance(run, str) else run
-        record = self._records[row]
-        return Run(**vars(record), setting=self.runs["setting"].iloc[row], model=self._models.get(record.path.name))
+        record, setting = self._records[row], self.runs["setting"].iloc[row]
+        model, env = self._models.get(record.path.name), self._envs.get(record.path.name)
+        return Run(record.path, record.config, record.info, record.epochs, setting=setting, model=model, env=env)
 
-    def filter(self, where: str | pd.Series | None = None, /, **values: Any) -> "Results":
+    def filter(self, where: str | pd.Series | None = None, /, **values: object) -> "Results":
         """The runs that meet a pandas query or mask of `runs`, and have these values, or any in a list of them."""
-        settings.require_columns(self.runs, list(values))
+        require_columns(self.runs, list(values))
         try:
-            mask = self.runs.eval(where, level=1) if isinstance(where, str) else True if where is None else where
-            keep = np.ones(len(self), bool) & np.asarray(mask)
+            mask = self.runs.eval(where, level=1) if isinstance(where, str) else where
+            keep = np.ones(len(self), bool) & np.asarray(True if mask is None else mask)
         except (NameError, SyntaxError, AttributeError, TypeError, ValueError) as error:
             raise ValueError(f"Can't filter .runs by that ({error}). Quote dotted keys: `optimizer.lr` > 0.") from None
         for key, value in values.items():
@@ -87,116 +118,141 @@ class Results:
         if not keep.any():
             has = [f"{key} is one of {', '.join(labels(self.runs, [key], False).unique())}" for key in values]
             raise ValueError(f"No runs match the filter. {'; '.join(has) or 'Look at .runs to see those there are'}.")
-        return Results([self._records[row] for row in np.flatnonzero(keep)], self._models)
+        return Results([self._records[row] for row in np.flatnonzero(keep)], self._models, self._envs)
 
     def scales(self, metric: str) -> list[str]:
         """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart."""
-        return settings.scale_keys(self.runs, self.varied, metric)
+        return settings.scale_keys(self.runs, self.varied, metric, self.describe(metric).scale)
+
+    def describe(self, metric: str) -> Metric:
+        """A metric's direction, scale, bounds and display name."""
+        own = [key.removeprefix("eval.metrics.") for key in self.runs if key.startswith("eval.metrics.")]
+        if metric == "val_error" and self.runs["discrete"].all():  # it is then a share of the steps
+            return replace(describe(metric), bounds=SHARE)
+        return describe(metric, rollout_metrics=own)
+
+    def scores(self, metric: str | None = None) -> Scores:
+        """The final scores on one metric, as the tables, the plots and the report take them."""
+        metric = self._metric(metric)
+        unmeasured = [r.status == "done" and metric not in kept_row(r) for r in self._records]
+        runs = self.runs.assign(status=self.runs["status"].mask(unmeasured, "unmeasured"))
+        return Scores(runs, metric, self.describe(metric), self.varied, self.scales(metric))
+
+    def conclusion(self, metric: str | None = None) -> str:
+        """What won and by how much, or else how large a gap could still be hiding and what to run next."""
+        return conclude(self.scores(metric))
 
     def compare(
         self, metric: str | None = None, by: Keys = None, within: Keys = None, higher_is_better: bool | None = None
     ) -> pd.DataFrame:
         """`wb.compare` of the settings. Only seeds are pooled: a key that `by` leaves out is judged `within`."""
-        scores, metric = self._scores(metric)
-        by = self.varied if by is None else as_list(by)
-        apart = [*as_list(within), *self.scales(metric), *(key for key in self.varied if key not in by)]
-        return statistics.compare(scores, metric, by, apart, higher_is_better)
+        scores, by = self.scores(metric), self.varied if by is None else as_list(by)
+        require_columns(self.runs, by)
+        by = [*by, *(key for key in self.varied if key not in by and follows(self.runs, [key], by))]
+        apart = [*as_list(within), *scores.apart, *(key for key in self.varied if key not in by)]
+        kind = scores.kind if higher_is_better is None else replace(scores.kind, higher_is_better=higher_is_better)
+        return statistics.advised(statistics.judge(scores.runs, scores.metric, by, apart, kind))
+
+    def table(self, metric: str | None = None, rows: Keys = None, columns: Keys = None) -> pd.DataFrame:
+        """Each setting's "mean ± half its 95% interval" as text, for `.to_latex()` or `.to_markdown()`."""
+        return tables.paper_table(self.scores(metric), as_list(rows), as_list(columns))
+
+    def aggregate(
+        self, metric: str | None = None, over: str = "dataset", normalize: Normalize | None = None
+    ) -> pd.DataFrame:
+        """`wb.aggregate` of the settings, across the tasks that the column `over` names."""
+        scores = self.scores(metric)
+        require_columns(self.runs, [over])
+        by = [key for key in self.varied if not follows(self.runs, [key], [over])]
+        return aggregate(scores.runs, scores.metric, by, over, normalize)
 
     def interquartile_mean(self, metric: str | None = None) -> pd.DataFrame:
         """A row a setting, with the mean of the middle half of its scores."""
-        return statistics.interquartile_mean(*self._scores(metric), self.varied)
+        scores = self.scores(metric)
+        return statistics.interquartile_mean(scores.runs, scores.metric, self.varied)
 
     def probability_of_improvement(self, metric: str | None = None) -> pd.DataFrame:
         """The chance that a run of the row's setting beats a run of the column's."""
-        return statistics.probability_of_improvement(*self._scores(metric, one_scale=True), self.varied)
+        scores = self.scores(metric).on_one_scale()
+        return statistics.probability_of_improvement(scores.runs, scores.metric, self.varied)
 
     def variance_explained(self, metric: str | None = None) -> pd.DataFrame:
         """The share of the variance that is due to each swept key, beside the seed's."""
-        return statistics.variance_explained(*self._scores(metric, one_scale=True), self.varied)
+        scores = self.scores(metric).on_one_scale()
+        return statistics.variance_explained(scores.runs, scores.metric, self.varied)
 
     def best(self, metric: str | None = None) -> Run:
         """The top run of the setting with the best mean. Among tied settings, those that fail least come first."""
-        if metric is None and self.default_metric != "return_mean":
-            warnings.warn(wording.WEAK_PROXY.format(self.default_metric), stacklevel=2)
-        scores, metric = self._scores(metric, one_scale=True)
-        table = statistics.judge(scores, metric, "setting").query("n > 0")
-        if table.empty:
-            raise ValueError(f"No run has finished with a {metric}. See the status and error columns of .runs.")
-        rivals = table[table["verdict"] != "worse"]
-        top = rivals.loc[(rivals["failed"] / rivals["n"]).idxmin()]
-        seeds = scores.loc[(scores["setting"] == top["setting"]) & (scores["status"] == "done"), metric]
-        run = self[(statistics.direction(metric) * seeds[np.isfinite(seeds)]).idxmax()]
-        return replace(run, metric=metric, reason=wording.reason(metric, top, rivals))
+        scores = self.scores(metric).on_one_scale()
+        if metric is None and not scores.kind.from_rollouts and scores.metric not in set(self.runs["objective"]):
+            warnings.warn(wording.weak_proxy(scores), stacklevel=2)
+        if (leader := scores.leader()) is None:
+            raise ValueError(f"No run has finished with a {scores.metric}. See the status and error columns of .runs.")
+        runs = scores.runs
+        seeds = runs.loc[(runs["setting"] == leader["setting"]) & (runs["status"] == "done"), scores.metric]
+        run = self[(scores.kind.sign * seeds[np.isfinite(seeds)]).idxmax()]
+        return replace(run, metric=scores.metric, reason=wording.reason(scores, leader))
 
     def curves(self, metrics: Keys = None, x: str = "epoch") -> pd.DataFrame:
-        """A row a metric, setting and epoch: the `mean`, `min` and `max` of `n` seeds, less those that failed."""
-        if x not in ("epoch", "step", "seconds"):
-            raise ValueError(f"x is {x!r}. It must be 'epoch', 'step' (updates so far) or 'seconds'.")
-        epochs, sound = self.epochs, self.epochs["status"].isin(["done", "running"])
-        epochs, tables = epochs[sound] if sound.any() else epochs, []
-        extras = ["accuracy", "val_error"]
-        if epochs.dropna(subset="return_mean")["run_id"].duplicated().any():  # one rollout a run makes no curve
-            extras.append("return_mean")
-        metrics = list(map(self._metric, as_list(metrics))) or ["loss", *(m for m in extras if m in self.metrics)]
-        for metric in metrics:
-            seeds = epochs[np.isfinite(epochs[metric])].groupby(["setting", "epoch"], sort=False)
-            table = seeds[metric].agg(n="count", mean="mean", min="min", max="max")
-            table = table if x == "epoch" else table.join(seeds[x].mean().rename(x))
-            tables.append(table.reset_index().assign(metric=metric))
-        table = self.runs[["setting", *self.varied]].drop_duplicates("setting").merge(pd.concat(tables))
-        return table.assign(metric=pd.Categorical(table["metric"], list(dict.fromkeys(metrics))))
+        """A row a metric, setting and epoch: the `mean`, `min` and `max` of `n` seeds, less those that failed.
+
+        Where `x` is a config key, a row a metric and setting: the final `mean`, with its interval `low` to `high`.
+        """
+        names = list(dict.fromkeys(map(self._metric, as_list(metrics))))
+        if x in tables.CLOCKS:
+            sound = self.epochs["status"].isin(["done", "running"])
+            epochs = self.epochs[sound] if sound.any() else self.epochs
+            names = names or self._curve_metrics(epochs)
+            table = pd.concat(tables.learning_curve(epochs, name, x).assign(metric=name) for name in names)
+            table = self.runs[["setting", *self.varied]].drop_duplicates("setting").merge(table)
+        else:
+            names = names or [self.default_metric]
+            each = [tables.against_key(self.scores(name), x).assign(metric=name) for name in names]
+            table = pd.concat(each, ignore_index=True)
+        return table.assign(metric=pd.Categorical(table["metric"], names))
 
     def plot(
-        self, metrics: Keys = None, x: str = "epoch", color: Keys = None, facet: Keys = None, ax: Any = None
+        self, metrics: Keys = None, x: str = "epoch", color: Keys = None, facet: Keys = None, ax: "Panels" = None
     ) -> np.ndarray:
-        """Draw `curves(metrics, x)`, a line a setting with a band over its seeds, and return the axes."""
+        """Draw `curves(metrics, x)`, and return the axes: learning curves, or the final scores against the key `x`."""
         from workbench.analysis.views.curves import draw_curves
+        from workbench.analysis.views.sensitivity import draw_sensitivity
 
-        return draw_curves(self.curves(metrics, x), self.runs, self.varied, x, color, facet, ax)
+        draw = draw_curves if x in tables.CLOCKS else draw_sensitivity
+        return draw(self, self.curves(metrics, x), x, color, facet, ax)
 
-    def plot_comparison(self, metric: str | None = None, top: int = 25, ax: Any = None) -> np.ndarray:
+    def plot_comparison(self, metric: str | None = None, top: int = 25, ax: "Panels" = None) -> np.ndarray:
         """Draw the `top` rows of `compare(metric)` over their seeds, a panel a scale, and return the axes."""
         from workbench.analysis.views.plots import draw_comparison
 
-        scores, metric = self._scores(metric)
-        table = statistics.judge(scores, metric, ["setting", *self.varied], self.scales(metric))
-        return draw_comparison(table, scores, metric, self.varied, self.scales(metric), top, ax)
+        return draw_comparison(self.scores(metric), top, ax)
 
-    def plot_heatmap(self, metric: str | None = None, x: str | None = None, ax: Any = None) -> Any:
+    def plot_heatmap(self, metric: str | None = None, x: str | None = None, ax: "Panels" = None) -> "Axes":
         """Draw `compare(metric)` with a column for each value of `x` and a row for each of the other keys'."""
         from workbench.analysis.views.plots import draw_heatmap
 
-        scores, metric = self._scores(metric, one_scale=True)
-        return draw_heatmap(statistics.judge(scores, metric, self.varied), metric, self.varied, x, ax)
+        return draw_heatmap(self.scores(metric).on_one_scale(), x, ax)
 
     def summary(self, metric: str | None = None) -> str:
-        """The verdicts as plain text, with what to keep in mind while reading them."""
-        return self._summary(len(self), metric).text()
+        """The conclusion and the verdicts as plain text, with what to keep in mind while reading them."""
+        return wording.summarise(self.scores(metric), rows=len(self)).text()
 
     def __repr__(self) -> str:
-        return self._summary(rows=12).text()
+        return wording.summarise(self.scores(), rows=12).text()
 
     def _repr_html_(self) -> str:
-        return self._summary(rows=12).html()
-
-    def _summary(self, rows: int, metric: str | None = None) -> wording.Summary:
-        scores, metric = self._scores(metric)
-        apart = self.scales(metric)
-        return wording.summarise(statistics.judge(scores, metric, self.varied, apart), scores, metric, apart, rows)
+        return wording.summarise(self.scores(), rows=12).html()
 
     def _metric(self, metric: str | None) -> str:
         if metric not in (None, "loss", "epoch", "step", *self.metrics):
             raise ValueError(f"These runs have no metric {metric!r}. They have: {', '.join(self.metrics) or 'none'}.")
         return metric or self.default_metric
 
-    def _scores(self, metric: str | None, one_scale: bool = False) -> tuple[pd.DataFrame, str]:
-        """`runs`, in which a run that finished without measuring the metric hasn't failed; and the metric's name."""
-        metric = self._metric(metric)
-        unmeasured = [r.info["status"] == "done" and metric not in r.epochs[-1] for r in self._records]
-        scores = self.runs.assign(status=self.runs["status"].mask(unmeasured, "unmeasured"))
-        if one_scale and not settings.follows(scores[scores["status"] == "done"], apart := self.scales(metric), []):
-            raise ValueError(
-                f"{metric} has no common scale across {', '.join(apart)}, so these runs can't be ranked together. "
-                f"Keep one with .filter(), or see .compare(), which judges them apart."
-            )
-        return scores, metric
+    def _curve_metrics(self, epochs: pd.DataFrame) -> list[str]:
+        """What `plot` draws unless told. Rollouts make a curve only where a run has more than one."""
+        names = ["loss"]
+        for name in dict.fromkeys(["accuracy", "val_error", "return_mean", "success_rate", self.default_metric]):
+            is_curve = not self.describe(name).from_rollouts or epochs.dropna(subset=name)["run_id"].duplicated().any()
+            if name in self.metrics and name not in names and is_curve:
+                names.append(name)
+        return names

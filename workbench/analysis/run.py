@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis.settings import number
+from workbench.analysis.columns import kept_row
+from workbench.analysis.frames import number
 from workbench.analysis.wording import LITERAL, facts_table
-from workbench.runs.store import Record
+from workbench.runs.records import Record
 
 if TYPE_CHECKING:
     from workbench.models.policy import Policy
+
+Factory = Callable[..., Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,11 +24,12 @@ class Run(Record):
     """A run's `path`, `config`, `info` and `epochs`. One from `Results.best` says why, in `metric` and `reason`."""
 
     setting: str = ""
-    model: Callable[..., Any] | None = None
+    model: Factory | None = None
     metric: str | None = None
     reason: str | None = None
+    env: object = None
 
-    def policy(self, model: Callable[..., Any] | None = None) -> "Policy":
+    def policy(self, model: Factory | None = None) -> "Policy":
         """The trained policy. `model` is the factory of your own model, for results that were loaded from disk."""
         from workbench.models.policy import load_policy
 
@@ -56,11 +60,11 @@ class Run(Record):
         return plots.draw_actions(table, ax) if "dimension" in table else plots.draw_confusion(table, ax)
 
     def _facts(self) -> dict[str, str]:
-        last = self.epochs[-1] if self.epochs else {}
+        last = kept_row(self)
         facts = {
             "run": self.path.name,
             "setting": f"{self.setting}, seed={self.config['seed']}".removeprefix("all runs, "),
-            "status": f"{self.info['status']} after {len(self.epochs)} of {self.config['epochs']} epochs",
+            "status": f"{self.status} after {len(self.epochs)} of {self.config['epochs']} epochs",
             "error": self.info.get("error"),
             "scores": ", ".join(
                 f"{key} {number(value)}" for key, value in last.items() if key not in ("epoch", "step")

@@ -1,23 +1,18 @@
 """What a handful of seeds supports. Each function takes any table with a row a run, and returns a table."""
 
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit  # Student's t, at a fraction of the import time of scipy.stats
 
-from workbench.analysis.settings import Keys, as_list, group_ids, labels, require_columns
+from workbench.analysis.contest import FEWEST_SEEDS, Contest
+from workbench.analysis.frames import Keys, as_list, group_ids, labels, require_columns
+from workbench.config.metrics import Metric, describe
 
-ALPHA = 0.05
-MORE_SEEDS = "One seed can't tell a setting from luck, so it is tied. More seeds are needed: try seed=range(5)."
-
-
-def direction(metric: str, higher_is_better: bool | None = None) -> int:
-    """1 where more is better, -1 where less is."""
-    if higher_is_better is None:
-        higher_is_better = not any(word in str(metric).lower() for word in ("loss", "error", "seconds"))
-    return 1 if higher_is_better else -1
+MORE_SEEDS = "One seed or two can't tell a setting from luck, so it is tied. More seeds are needed: try seed=range(5)."
 
 
 def compare(
@@ -26,53 +21,61 @@ def compare(
     """A row a setting, best first: `n` scores, `failed` runs, the `mean`, its 95% interval and a `verdict`.
 
     The verdict is `worse` where the data shows that the setting is behind another, `best` where all the others are
-    `worse`, and otherwise `tied`. The groups of the `within` columns are judged apart.
+    `worse`, None where it has no score yet, and otherwise `tied`. The groups of the `within` columns are judged apart.
+
+        wb.compare(frame, "score", by=["lr", "width"], within="env")
     """
-    table = judge(frame, metric, by, within, higher_is_better)
-    if (table["n"] + table["failed"] == 1).any():
-        warnings.warn(MORE_SEEDS, stacklevel=2)
+    return advised(judge(frame, metric, by, within, _described(metric, higher_is_better)))
+
+
+def advised(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of verdicts, with a warning to whoever asked for it if it needs more seeds."""
+    if too_few_seeds(table):
+        warnings.warn(MORE_SEEDS, stacklevel=3)
     return table
 
 
-def judge(
-    frame: pd.DataFrame, metric: str, by: Keys, within: Keys = None, higher_is_better: bool | None = None
-) -> pd.DataFrame:
-    """`compare`, without its advice."""
-    table, runs = _settings(frame, metric, [*as_list(within), *as_list(by)])
-    sign = direction(metric, higher_is_better)
-    n, failed = table["n"].to_numpy(), table["failed"].to_numpy()
-    mean, variance, lowest = (sign * runs["score"]).groupby(runs["setting"]).agg(["mean", "var", "min"]).to_numpy().T
-    group, verdict = group_ids(table, as_list(within)), np.empty(len(table), object)
+def too_few_seeds(table: pd.DataFrame) -> bool:
+    """Whether a table of verdicts has a setting that is tied only for want of runs."""
+    return bool(((table["n"] + table["failed"] < FEWEST_SEEDS) & (table["verdict"] == "tied")).any())
+
+
+def judge(frame: pd.DataFrame, metric: str, by: Keys, within: Keys, kind: Metric) -> pd.DataFrame:
+    """`compare` for a metric of a known kind, without the advice."""
+    table, runs = settings_and_runs(frame, metric, [*as_list(within), *as_list(by)])
+    group = group_ids(table, as_list(within))
+    mean, interval, verdict = np.empty(len(table)), np.empty((2, len(table))), np.empty(len(table), object)
+    for rows, contest in _contests(table, runs, group, kind):
+        mean[rows], interval[:, rows], verdict[rows] = contest.mean, contest.interval, contest.verdicts
+    low, high = np.sort(kind.sign * interval, axis=0)
+    table = table.assign(mean=kind.sign * mean, low=low, high=high, verdict=pd.Series(verdict, dtype=object))
+    return table.iloc[np.lexsort((table["failed"], -mean, group))].reset_index(drop=True)
+
+
+def contest_of(frame: pd.DataFrame, metric: str, by: Keys, kind: Metric) -> tuple[pd.DataFrame, Contest]:
+    """A row a setting, and the contest among them in that order, for runs whose scores share a scale."""
+    table, runs = settings_and_runs(frame, metric, as_list(by))
+    return table, next(_contests(table, runs, np.zeros(len(table), int), kind))[1]
+
+
+def _contests(
+    table: pd.DataFrame, runs: pd.DataFrame, group: np.ndarray, kind: Metric
+) -> Iterator[tuple[np.ndarray, Contest]]:
+    """Each group's rows of `table`, and its contest."""
+    scored = runs.dropna(subset="score")
+    scores = np.full((len(table), table["n"].max()), np.nan)
+    scores[scored["setting"], scored.groupby("setting").cumcount()] = kind.sign * scored["score"]
+    # Scores outside the bounds show that the column is another metric under this name, such as a percentage.
+    low, high = kind.bounds if scored["score"].between(*kind.bounds).all() else (-math.inf, math.inf)
+    bounds = (low, high) if kind.higher_is_better else (-high, -low)
+    failed, max_seeds = table["failed"].to_numpy(), runs.groupby("setting")["max_seeds"].max().to_numpy()
     for rows in table.groupby(group).indices.values():
-        verdict[rows] = _verdicts(n[rows], failed[rows], mean[rows], variance[rows], np.fmin.reduce(lowest[rows]))
-    margin = stdtrit(n - 1, 1 - ALPHA / 2) * np.sqrt(variance / n)
-    table = table.assign(mean=sign * mean, low=sign * mean - margin, high=sign * mean + margin, verdict=verdict)
-    return table.iloc[np.lexsort((failed, -mean, group))].reset_index(drop=True)
-
-
-@np.errstate(all="ignore")  # a setting with under two scores has a NaN variance, which fails every comparison
-def _verdicts(n: np.ndarray, failed: np.ndarray, mean: np.ndarray, variance: np.ndarray, lowest: float) -> np.ndarray:
-    """One-sided Welch tests of every ordered pair, with Bonferroni's correction. Higher is better."""
-    # So that none leads on its survivors alone, the leader of a pair scores the table's lowest for each failed run.
-    lead_n = n + failed
-    lead_mean = mean - failed / lead_n * (mean - lowest)
-    lead_variance = ((n - 1) * variance + n * failed / lead_n * (mean - lowest) ** 2) / (lead_n - 1)
-
-    gap = lead_mean[:, None] - mean  # [leader, trailer]
-    leader, trailer = np.nonzero(gap > 1e-12 * np.abs(mean))  # means of equal scores may differ by rounding
-    a, b = (lead_variance / lead_n)[leader], (variance / n)[trailer]
-    freedom = (a + b) ** 2 / (a**2 / (lead_n[leader] - 1) + b**2 / (n[trailer] - 1))
-    p = np.where(a + b == 0, 0, stdtr(freedom, -gap[leader, trailer] / np.sqrt(a + b)))
-
-    worse = (n == 0) & (failed > 1) & (n > 1).any()
-    worse[trailer[p * len(n) * (len(n) - 1) < ALPHA]] = True
-    best = (failed == 0) & (worse.sum() == len(n) - 1) & worse.any()
-    return np.where(worse, "worse", np.where(best, "best", "tied"))
+        yield rows, Contest(scores[rows], failed[rows], bounds, int(max_seeds[rows].max()) or None)
 
 
 def interquartile_mean(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFrame:
     """A row a setting, with `iqm`: the mean of its scores less the highest and the lowest quarter."""
-    table, runs = _settings(frame, metric, as_list(by))
+    table, runs = settings_and_runs(frame, metric, as_list(by))
     scores = runs.groupby("setting")["score"]
     rank, n = scores.rank(method="first"), scores.transform("count")
     middle = runs["score"].where((rank > n // 4) & (rank <= n - n // 4))
@@ -83,9 +86,9 @@ def probability_of_improvement(
     frame: pd.DataFrame, metric: str, by: Keys, higher_is_better: bool | None = None
 ) -> pd.DataFrame:
     """The chance that a run of the row's setting beats one of the column's. A draw counts half; a failed run loses."""
-    table, runs = _settings(frame, metric, as_list(by))
+    table, runs = settings_and_runs(frame, metric, as_list(by))
     runs = runs[runs["failed"] | runs["score"].notna()]
-    score = (direction(metric, higher_is_better) * runs["score"]).fillna(-np.inf).to_numpy()
+    score = (_described(metric, higher_is_better).sign * runs["score"]).fillna(-np.inf).to_numpy()
     wins = pd.DataFrame((score[:, None] > score) + 0.5 * (score[:, None] == score))
     setting, names = runs["setting"].to_numpy(), labels(table, as_list(by))
     return wins.groupby(setting).mean().T.groupby(setting).mean().T.rename(index=names, columns=names)
@@ -96,7 +99,7 @@ def variance_explained(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFra
 
     These are sequential sums of squares, so in an incomplete grid a key gets what those before it left unexplained.
     """
-    table, runs = _settings(frame, metric, as_list(by))
+    table, runs = settings_and_runs(frame, metric, as_list(by))
     runs = runs.dropna()
     score, setting = runs["score"].to_numpy(), runs["setting"].to_numpy()
     design = np.ones((len(runs), 1))
@@ -112,8 +115,8 @@ def variance_explained(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFra
     return pd.DataFrame({"source": [*as_list(by), "interactions", "seed"], "share": share})
 
 
-def _settings(frame: pd.DataFrame, metric: str, keys: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row a setting (its keys, `n`, `failed`), and a row a run (its `setting`'s row, `score`, `failed`)."""
+def settings_and_runs(frame: pd.DataFrame, metric: str, keys: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row a setting (keys, `n`, `failed`), and a row a run (its `setting`'s row, `score`, `failed`, `max_seeds`)."""
     keys = list(dict.fromkeys(keys))
     try:
         score = frame[metric].astype("Float64").to_numpy(float, na_value=np.nan)
@@ -130,5 +133,11 @@ def _settings(frame: pd.DataFrame, metric: str, keys: Sequence[str]) -> tuple[pd
     failed = ~pending & (status.isin(["failed", "diverged"]).to_numpy() | ~np.isfinite(score))
     setting = group_ids(frame, keys)
     runs = pd.DataFrame({"setting": setting, "score": np.where(failed | pending, np.nan, score), "failed": failed})
+    runs["max_seeds"] = frame["max_seeds"].astype(float).fillna(0).to_numpy() if "max_seeds" in frame else 0
     table = frame[keys].iloc[np.unique(setting, return_index=True)[1]].reset_index(drop=True)
     return table.join(runs.groupby("setting").agg(n=("score", "count"), failed=("failed", "sum"))), runs
+
+
+def _described(metric: str, higher_is_better: bool | None) -> Metric:
+    kind = describe(metric)
+    return kind if higher_is_better is None else replace(kind, higher_is_better=higher_is_better)

@@ -1,94 +1,114 @@
-"""Verdicts in words, for a terminal, a notebook and the report."""
+"""Verdicts as text and as HTML, for a terminal, a notebook and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from html import escape
-from typing import NamedTuple
 
 import pandas as pd
 
-from workbench.analysis.settings import labels, number, references
-from workbench.analysis.statistics import MORE_SEEDS, direction
+from workbench.analysis.conclusion import conclude
+from workbench.analysis.frames import count, number, texts
+from workbench.analysis.scores import Scores
+from workbench.analysis.statistics import MORE_SEEDS, too_few_seeds
+from workbench.config.metrics import Metric
 
-# Okabe and Ito's colours, which colour-blind readers tell apart, less the yellow.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 LITERAL = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'  # or Jupyter typesets what lies between two $
-WEAK_PROXY = "Without rollouts, runs are ranked by {}, a weak proxy for return. Set dataset.env to roll out."
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
+    conclusion: str
     title: str
     table: pd.DataFrame  # of text
     notes: list[str]
 
     def text(self) -> str:
-        return "\n".join([self.title, "", self.table.to_string(index=False), "", *self.notes]).strip()
+        parts = [self.conclusion, self.title, self.table.to_string(index=False), "\n".join(self.notes)]
+        return "\n\n".join(parts).strip()
+
+    def conclusion_html(self) -> str:
+        return "".join(f"<p><b>{escape(line)}</b></p>" for line in self.conclusion.splitlines())
+
+    def table_html(self) -> str:
+        notes = "<br>".join(map(escape, self.notes))
+        return f"<p>{escape(self.title)}</p>{scrolling(self.table)}<p>{notes}</p>"
 
     def html(self) -> str:
-        notes = "<br>".join(map(escape, self.notes))
-        return LITERAL.format(f"<p>{escape(self.title)}</p>{self.table.to_html(index=False, border=0)}<p>{notes}</p>")
+        return LITERAL.format(self.conclusion_html() + self.table_html())
 
 
-def summarise(table: pd.DataFrame, runs: pd.DataFrame, metric: str, apart: Sequence[str], rows: int) -> Summary:
-    """Put the first `rows` of a table of verdicts into words."""
-    statuses = runs["status"].replace("unmeasured", "done").value_counts()
+def summarise(scores: Scores, rows: int) -> Summary:
+    """The conclusion, the first `rows` of the table of verdicts, and what to keep in mind while reading them."""
+    table = scores.table.drop(columns="setting")
+    statuses = scores.runs["status"].replace("unmeasured", "done").value_counts()
     title = (
-        f"{count(len(runs), 'run')} of {count(len(table), 'setting')}: "
+        f"{count(len(scores.runs), 'run')} of {count(len(table), 'setting')}: "
         f"{', '.join(f'{n:,} {status}' for status, n in statuses.items())}. "
-        f"Mean {metric} over seeds, with a 95% interval ({better(metric)})."
+        f"Mean {scores.metric} over seeds, with a 95% interval ({better(scores.kind)})."
     )
-    against = ", ".join(f"{name} {number(value)}" for name, value in references(runs, metric).items())
-    notes = {
-        f"... and {count(len(table) - rows, 'more setting')}: see .compare().": len(table) > rows,
-        f"For reference: {against}.": against,
-        WEAK_PROXY.format(metric): table["n"].any() and runs["return_mean"].isna().all(),
-        f"Each {' and '.join(apart)} is judged apart: their scores share no scale.": apart,
-        MORE_SEEDS: ((table["n"] == 1) & (table["failed"] == 0)).any(),
-        "A setting with failed runs shows the mean of its survivors, and can't be best.": table["failed"].any(),
-        "Runs that are still running, or were interrupted, are not scored.": "running" in statuses,
-        f"Runs that didn't measure {metric} are not scored.": (runs["status"] == "unmeasured").any(),
-    }
-    keys = {key: labels(table, [key], named=False) for key in table.columns[: table.columns.get_loc("n")]}
-    texts = table.assign(**keys, **table[["mean", "low", "high"]].map(number))
-    return Summary(title, texts[:rows], _that_apply(notes))
+    for key in table.columns[: table.columns.get_loc("n")]:
+        table[key] = texts(table, key)
+    table = table.assign(**table[["mean", "low", "high"]].map(number), verdict=table["verdict"].fillna("-"))
+    return Summary(conclude(scores), title, table[:rows], list(_notes(scores, rows)))
 
 
-def reason(metric: str, top: pd.Series, rivals: pd.DataFrame) -> str:
-    """Why a run of the setting `top` was chosen, among the `rivals` that aren't worse than any other."""
-    parts = {
-        f"The top run of the setting with the best mean {metric}: {number(top['mean'])} (n={top['n']}).": True,
-        "Settings that fail more often were passed over.": top.name != rivals.index[0],
-        f"It is tied with {count(len(rivals) - 1, 'other setting')}.": len(rivals) > 1,
-        f"{metric} is a weak proxy for return.": "loss" in metric or "error" in metric,
-    }
-    return " ".join(_that_apply(parts))
+def _notes(scores: Scores, rows: int) -> Iterator[str]:
+    table, runs = scores.table, scores.runs
+    if len(table) > rows:
+        yield f"... and {count(len(table) - rows, 'more setting')}: see .compare()."
+    if scores.references:
+        yield f"For reference: {', '.join(f'{name} {number(value)}' for name, value in scores.references.items())}."
+    if table["n"].any() and runs["return_mean"].isna().all():
+        yield weak_proxy(scores)
+    for objective in runs["objective"].dropna().unique():
+        if table["n"].any() and (objective not in runs or runs[objective].isna().all()):
+            yield f"No run measured objective={objective}, so this table goes by {scores.metric}."
+    if scores.apart:
+        yield f"Each {' and '.join(scores.apart)} is judged apart: their scores share no scale."
+    if len(table) > 1 and too_few_seeds(table):
+        yield MORE_SEEDS
+    if table["failed"].any():
+        yield "A setting with failed runs shows the mean of its survivors, and can't be best."
+    if (runs["status"] == "running").any():
+        yield "Runs that are still running, or were interrupted, are not scored."
+    if (runs["status"] == "unmeasured").any():
+        yield f"Runs that didn't measure {scores.metric} are not scored."
 
 
-def caption(curves: pd.DataFrame, runs: pd.DataFrame, banded: bool, unmarked: Sequence[str]) -> str:
-    seeds, failed = curves["n"].max(), runs["status"].isin(["failed", "diverged"]).sum()
-    parts = {
-        f"Lines: mean of {seeds} seeds.": seeds > 1,
-        "Bands: lowest to highest.": seeds > 1 and banded,
-        f"Lines of one colour differ in {', '.join(unmarked)}.": unmarked,
-        f"Left out: {count(failed, 'run')} that failed or diverged.": 0 < failed < len(runs),
-        "Every run failed or diverged.": failed == len(runs),
-    }
-    return " ".join(_that_apply(parts))
+def weak_proxy(scores: Scores) -> str:
+    advice = "Set dataset.env" if scores.runs["env"].isna().any() else "Set eval.episodes=10, with the env installed,"
+    return f"Without rollouts, runs are ranked by {scores.metric}, a weak proxy for return. {advice} to roll out."
+
+
+def reason(scores: Scores, leader: pd.Series) -> str:
+    """Why a run of the setting `leader` was chosen."""
+    rivals = scores.table[(scores.table["n"] > 0) & (scores.table["verdict"] != "worse")]
+    mean = f"{number(leader['mean'])} (n={leader['n']})"
+    sentences = [f"The top run of the setting with the best mean {scores.metric}: {mean}."]
+    if leader.name != rivals.index[0]:
+        sentences.append("Settings that fail more often were passed over.")
+    if len(rivals) > 1:
+        sentences.append(f"It is tied with {count(len(rivals) - 1, 'other setting')}.")
+    if not scores.kind.from_rollouts:
+        sentences.append(f"{scores.metric} is a weak proxy for return.")
+    return " ".join(sentences)
+
+
+def better(kind: Metric) -> str:
+    return f"{'higher' if kind.higher_is_better else 'lower'} is better"
+
+
+def scrolling(table: pd.DataFrame) -> str:
+    """HTML of a table that scrolls sideways by itself where the page is too narrow for it."""
+    with pd.option_context("display.max_colwidth", None):
+        return f'<div style="overflow-x: auto">{table.to_html(index=False, border=0)}</div>'
 
 
 def facts_table(facts: Mapping[str, object]) -> str:
     """HTML with a row for each fact that is known."""
-    texts = {name: number(v) if isinstance(v, float) else str(v) for name, v in facts.items() if v not in (None, {})}
-    row = '<tr><th>{}</th><td style="text-align: left">{}</td></tr>'
-    return f"<table>{''.join(row.format(escape(name), escape(text)) for name, text in texts.items())}</table>"
-
-
-def better(metric: str) -> str:
-    return f"{'higher' if direction(metric) > 0 else 'lower'} is better"
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def _that_apply(sentences: Mapping[str, object]) -> list[str]:
-    return [sentence for sentence, applies in sentences.items() if applies]
+    rows = ""
+    for name, value in facts.items():
+        if value not in (None, {}):
+            text = number(value) if isinstance(value, float) else str(value)
+            rows += f'<tr><th>{escape(name)}</th><td style="text-align: left">{escape(text)}</td></tr>'
+    return f'<table class="facts">{rows}</table>'

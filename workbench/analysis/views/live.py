@@ -1,17 +1,20 @@
 """Curves that grow in a notebook while a sweep trains. They are plain SVG: Matplotlib would eat the time budget."""
 
-import math
 import sys
 import time
 from collections.abc import Callable
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from workbench.analysis.frames import number
 from workbench.analysis.results import Results
-from workbench.analysis.settings import number
-from workbench.analysis.wording import LITERAL, PALETTE
+from workbench.analysis.views.colors import PALETTE
+from workbench.analysis.wording import LITERAL
+
+if TYPE_CHECKING:
+    from IPython.display import DisplayHandle
 
 BUDGET = 0.05  # of the time elapsed
 WIDTH, HEIGHT, LEFT, TOP = 230, 150, 62, 24  # of a panel, in pixels
@@ -23,7 +26,7 @@ class LiveCurves:
     def __init__(self) -> None:
         ipython = sys.modules.get("IPython")
         self._active = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-        self._handle: Any = None
+        self._handle: DisplayHandle | None = None
         self._start = time.perf_counter()
         self._spent, self._last = 0.0, 0.08  # seconds on all frames, and on the last; a guess until there is one
 
@@ -54,27 +57,22 @@ class LiveCurves:
 
 def frame(results: Results) -> str:
     """A panel a metric and a line a setting, or nothing while there is no curve yet."""
-    runs = [run for run in results if run.info["status"] in ("running", "done")]
     colors = {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(results.runs["setting"].unique())}
     panels = ""
-    for metric in ("loss", "accuracy", "val_error", "return_mean"):
-        seeds: dict[str, dict[float, list[float]]] = {}
-        for run in runs:
-            for row in run.epochs:
-                if math.isfinite(row.get(metric, math.nan)):
-                    seeds.setdefault(run.setting, {}).setdefault(row["epoch"], []).append(row[metric])
-        lines = {name: np.array([(x, sum(y) / len(y)) for x, y in line.items()]) for name, line in seeds.items()}
+    for metric, points in results.curves().groupby("metric", observed=True):
+        route = points[["epoch", "mean"]].to_numpy()
+        lines = {name: route[rows] for name, rows in points.groupby("setting", sort=False).indices.items()}
         if any(len(line) > 1 for line in lines.values()):
-            panels += _panel(metric, lines, colors)
+            panels += _panel(metric, results.describe(metric).logarithmic, lines, colors)
     names = [f'<span style="color: {color}">■</span> {escape(name)}' for name, color in colors.items()]
     legend = " &emsp; ".join(names) if len(names) <= len(PALETTE) else "Point at a line to see its setting."
     return panels and LITERAL.format(f"{panels}<br><small>{legend}</small>")
 
 
-def _panel(metric: str, lines: dict[str, np.ndarray], colors: dict[str, str]) -> str:
+def _panel(metric: str, logarithmic: bool, lines: dict[str, np.ndarray], colors: dict[str, str]) -> str:
     points = np.concatenate(list(lines.values()))
     (first, low), (last, high) = points.min(axis=0), points.max(axis=0)
-    scale = np.log if metric in ("loss", "val_error") and low > 0 else np.asarray
+    scale = np.log if logarithmic and low > 0 else np.asarray
     paths = ""
     for name, line in lines.items():
         xs = np.interp(line[:, 0], [first, last], [LEFT, LEFT + WIDTH])
@@ -82,7 +80,7 @@ def _panel(metric: str, lines: dict[str, np.ndarray], colors: dict[str, str]) ->
         route = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
         paths += f'<path d="M{route}h0" stroke="{colors[name]}"><title>{escape(name)}</title></path>'
     return f"""<svg width="{LEFT + WIDTH + 4}" height="{TOP + HEIGHT + 20}" font-size="11" fill="currentColor">
-        <text x="{LEFT}" y="12" font-weight="bold">{metric}</text><g text-anchor="end">
+        <text x="{LEFT}" y="12" font-weight="bold">{escape(metric)}</text><g text-anchor="end">
         <text x="{LEFT - 6}" y="{TOP + 4}">{number(high)}</text>
         <text x="{LEFT - 6}" y="{TOP + HEIGHT}">{number(low)}</text>
         <text x="{LEFT + WIDTH}" y="{TOP + HEIGHT + 16}">epoch {last:.0f}</text></g>

@@ -1,33 +1,29 @@
 """Plots of final scores and of a policy's actions. Each draws a table that the user can have too."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from workbench.analysis.settings import categories, labels, number, references
-from workbench.analysis.statistics import direction
-from workbench.analysis.views.style import INK, mark, panels, plain
-from workbench.analysis.wording import PALETTE, better
+from workbench.analysis.frames import categories, labels, number
+from workbench.analysis.scores import Scores
+from workbench.analysis.views.colors import PALETTE
+from workbench.analysis.views.style import INK, Panels, mark, panels, plain
+from workbench.analysis.wording import better
 
-VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c"}
+VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c", "no score": "#8c8c8c"}
 MOST_CELLS, MOST_POINTS = 200, 5000
 
 
-def draw_comparison(
-    table: pd.DataFrame, runs: pd.DataFrame, metric: str, keys: Sequence[str], apart: Sequence[str], top: int, ax: Any
-) -> np.ndarray:
+def draw_comparison(scores: Scores, top: int, ax: Panels) -> np.ndarray:
     """A row a setting: its mean and interval over its seeds' scores, and its verdict."""
-    scales = list(table.groupby(labels(table, apart), sort=False))
-    keys = [key for key in keys if key not in apart]
-    height = len(scales) * (1.2 + 0.3 * max(len(rows[:top]) for _, rows in scales))
-    axes = panels(len(scales), 1, (8, height), ax)[:, 0]
-    for panel, (scale, rows) in zip(axes, scales, strict=True):
-        shown = rows[:top].reset_index(drop=True)
-        own = runs[runs["setting"].isin(rows["setting"])]
-        seeds = own[own["status"] == "done"].merge(shown["setting"].reset_index(name="setting"))
+    groups, metric = dict(scores.groups()), scores.metric
+    keys = [key for key in scores.varied if key not in scores.apart]
+    height = len(groups) * (1.2 + 0.3 * max(len(group.table[:top]) for group in groups.values()))
+    axes = panels(len(groups), 1, (8, height), ax)[:, 0]
+    for panel, (scale, group) in zip(axes, groups.items(), strict=True):
+        shown = group.table[:top].fillna({"verdict": "no score"})
+        seeds = group.runs.loc[group.runs["status"] == "done", ["setting", metric]]
+        seeds = seeds.merge(shown["setting"].reset_index(name="setting"))
         colors = shown["verdict"].map(VERDICTS)
         panel.scatter(seeds[metric], seeds["index"] + 0.25, s=9, c=list(colors[seeds["index"]]), alpha=0.45, lw=0)
         panel.hlines(shown.index, shown["low"], shown["high"], list(colors), lw=2)
@@ -37,16 +33,17 @@ def draw_comparison(
             panel.text(1.02, y, text, color=colors[y], size=9, va="center", transform=panel.get_yaxis_transform())
         panel.set_yticks(shown.index, labels(shown, keys, named=False).map(plain))
         panel.set(ylim=(len(shown) + 0.3, -0.6), ylabel=plain(", ".join(keys)))
-        panel.set_xlabel(plain(f"{metric} ({better(metric)}): mean, 95% interval and seeds"))
-        title = [str(scale)] * bool(apart) + [f"the top {top} of {len(rows)} settings"] * (len(rows) > top)
-        panel.set_title(plain(": ".join(title)), fontsize=10)
+        panel.set_xlabel(plain(f"{metric} ({better(scores.kind)}): mean, 95% interval and seeds"))
+        cut = f"the top {top} of {len(group.table)} settings" if len(group.table) > top else ""
+        panel.set_title(plain(": ".join(filter(None, [scale, cut]))), fontsize=10)
         panel.grid(axis="x")
-        mark(panel, references(own, metric) if len(seeds) else {}, vertical=True)
+        mark(panel, group.references if len(seeds) else {}, vertical=True)
     return axes
 
 
-def draw_heatmap(table: pd.DataFrame, metric: str, keys: Sequence[str], x: str | None, ax: Any) -> Axes:
-    """The means of a table of verdicts as a grid, darker where they are better."""
+def draw_heatmap(scores: Scores, x: str | None, ax: Panels) -> Axes:
+    """The settings' means as a grid, darker where they are better."""
+    table, keys = scores.table, scores.varied
     if len(keys) < 2 or x not in (None, *keys):
         raise ValueError(f"A heatmap needs two swept keys, of which x is one. These runs have: {list(keys)}.")
     x = x or max(keys, key=lambda key: table[key].nunique(dropna=False))
@@ -55,15 +52,15 @@ def draw_heatmap(table: pd.DataFrame, metric: str, keys: Sequence[str], x: str |
     means = grid["mean"].astype(float)
     texts = means.map(number) + grid["failed"].map(lambda failed: "†" if failed > 0 else "")
     # Colours go by rank, so that one terrible setting doesn't make all the others look alike.
-    rank = pd.Series(direction(metric) * means.to_numpy().ravel()).rank(method="dense", pct=True)
+    rank = pd.Series(scores.kind.sign * means.to_numpy().ravel()).rank(method="dense", pct=True)
     shades = pd.DataFrame(rank.to_numpy().reshape(means.shape), means.index, means.columns)
     panel = _draw_cells(shades, texts, ax)
     failures = ", † has failed runs" if table["failed"].any() else ""
-    panel.set_title(plain(f"mean {metric}: darker is better{failures}"), fontsize=10)
+    panel.set_title(plain(f"mean {scores.metric}: darker is better{failures}"), fontsize=10)
     return panel
 
 
-def draw_confusion(predictions: pd.DataFrame, ax: Any) -> Axes:
+def draw_confusion(predictions: pd.DataFrame, ax: Panels) -> Axes:
     """How often each true action was taken for each other. A row's shades sum to one."""
     counts = pd.crosstab(predictions["true"], predictions["predicted"])
     names = counts.index.union(counts.columns)
@@ -74,7 +71,7 @@ def draw_confusion(predictions: pd.DataFrame, ax: Any) -> Axes:
     return panel
 
 
-def draw_actions(predictions: pd.DataFrame, ax: Any) -> np.ndarray:
+def draw_actions(predictions: pd.DataFrame, ax: Panels) -> np.ndarray:
     """Predicted against true actions, a panel a dimension."""
     dimensions = predictions.groupby("dimension")
     rows = -(-dimensions.ngroups // 4)
@@ -93,7 +90,7 @@ def draw_actions(predictions: pd.DataFrame, ax: Any) -> np.ndarray:
     return axes[: dimensions.ngroups]
 
 
-def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, ax: Any) -> Axes:
+def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, ax: Panels) -> Axes:
     """A table of `texts` on `shades` from 0 to 1. One too large to read is drawn without them."""
     rows, columns = shades.shape
     panel = panels(1, 1, (min(0.8 * columns + 3.2, 14), min(0.34 * rows + 2, 12)), ax)[0, 0]

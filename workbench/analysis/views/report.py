@@ -5,28 +5,35 @@ import io
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 
+from workbench.analysis.columns import GROUPS
+from workbench.analysis.frames import categories
 from workbench.analysis.results import Results
-from workbench.analysis.settings import categories
-from workbench.analysis.wording import facts_table
+from workbench.analysis.scores import Scores
+from workbench.analysis.wording import facts_table, scrolling, summarise
 from workbench.runs.files import write_atomically
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h1, h3, p, pre, .facts { overflow-wrap: anywhere }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd; font-size: 1.2rem }
+header p { background: #eef6fb; border-left: 4px solid #0072b2; padding: .8rem 1rem } header b { font-weight: 500 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #eee }
-td, pre { overflow-wrap: break-word } pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
+.facts th { min-width: 8rem }
+pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 img { display: block; max-width: 100%; margin: 1.5rem 0 }
 """
+VERDICTS = "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
 
 
 def write_report(results: Results, out: Path) -> None:
-    """Write the verdicts, plots, data, failures and commands of `results` to the file `out`."""
+    """Write the conclusion, settings, verdicts, plots, data, failures and commands of `results` to the file `out`."""
+    out = Path(out)
     if out.is_dir():
         raise ValueError(f"{out} is a folder. Name a file, such as {out / 'report.html'}.")
     title = escape(str(results[0].config.get("name", "Sweep")))
@@ -38,39 +45,63 @@ def write_report(results: Results, out: Path) -> None:
 
 
 def _sections(results: Results) -> Iterator[str]:
-    runs = results.runs
-    yield "<h2>Verdicts</h2>" + results._summary(len(results)).html()
-    yield "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
-    scored = runs.loc[runs["status"] == "done", results.default_metric].notna().any()
-    if scored:
+    scores = results.scores()
+    summary = summarise(scores, rows=len(results))
+    yield f"<header>{summary.conclusion_html()}</header>"
+    yield from _what_was_trained(results)
+    yield f"<h2>Verdicts</h2>{summary.table_html()}{VERDICTS}"
+    if scores.table["n"].any():
         yield _image(results.plot_comparison(), "Each setting's mean, interval and seeds")
-
-    values = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
-    yield "<h2>What varied</h2>" + facts_table(values)
-    if scored and results.varied and not results.scales(results.default_metric):
-        shares = ", ".join(f"{source} {share:.0%}" for source, share in results.variance_explained().dropna().values)
-        yield f"<p>{escape(f'Shares of the variance of {results.default_metric}: {shares}.')}</p>" if shares else ""
-        yield _image(results.plot_heatmap(), "The settings' means as a grid") if len(results.varied) > 1 else ""
+        if results.varied and not scores.apart:
+            yield from _what_mattered(results, scores)
     yield "<h2>Curves</h2>" + _image(results.plot(), "Learning curves")
+    yield from _data(results)
+    runs = results.runs
+    failures = runs.loc[runs["status"].isin(["failed", "diverged"]), ["run_id", "setting", "seed", "status", "error"]]
+    yield "<h2>Failures</h2>" + (scrolling(failures) if len(failures) else "<p>None.</p>")
+    yield from _to_reproduce(results)
 
+
+def _what_was_trained(results: Results) -> Iterator[str]:
+    runs = results.runs
+    rows: dict[str, list[str]] = {}  # a row a group, such as `optimizer: adam, lr=0.001`
+    for key, text in results.fixed().items():
+        group, dot, name = key.partition(".")
+        row = group if dot or group in GROUPS else "training"
+        rows.setdefault(row, []).append(text if key == row else f"{name or key}={text}")
+    swept = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
+    yield "<h2>What was trained</h2>"
+    yield "<h3>Fixed</h3>" + facts_table({row: ", ".join(parts) for row, parts in rows.items()})
+    yield "<h3>Varied</h3>" + facts_table(swept)
+
+
+def _what_mattered(results: Results, scores: Scores) -> Iterator[str]:
+    if shares := [f"{source} {share:.0%}" for source, share in results.variance_explained().dropna().to_numpy()]:
+        yield "<p>" + escape(f"Shares of the variance of {scores.metric}: {', '.join(shares)}.") + "</p>"
+    if len(results.varied) > 1:
+        yield _image(results.plot_heatmap(), "The settings' means as a grid")
+
+
+def _data(results: Results) -> Iterator[str]:
     yield "<h2>Data</h2>"
-    for row, name in runs.drop_duplicates(["dataset", "data_fingerprint"])["dataset"].items():
+    for row, name in results.runs.drop_duplicates(["dataset", "data_fingerprint"])["dataset"].items():
         # The sizes of the splits may differ from run to run.
         facts = {key: v for key, v in results[row].info["data"].items() if not key.startswith(("train_", "val_"))}
         yield f"<h3>{escape(str(name))}</h3>" + facts_table(facts)
 
-    failures = runs.loc[runs["status"].isin(["failed", "diverged"]), ["run_id", "setting", "seed", "status", "error"]]
-    yield "<h2>Failures</h2>" + (failures.to_html(index=False, border=0) if len(failures) else "<p>None.</p>")
 
+def _to_reproduce(results: Results) -> Iterator[str]:
     yield "<h2>To reproduce</h2>"
-    for cwd, command in dict.fromkeys((run.info.get("cwd"), run.info.get("command")) for run in results):
-        yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(str(command))}</pre>" if command else ""
-    versions = dict.fromkeys(f"{name} {v}" for run in results for name, v in run.info.get("versions", {}).items())
+    infos = [run.about for run in results]
+    for cwd, command in dict.fromkeys((about.cwd, about.command) for about in infos):
+        if command:
+            yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(str(command))}</pre>"
+    versions = dict.fromkeys(f"{name} {v}" for about in infos for name, v in about.versions.items())
     yield f"<p>{escape(', '.join(versions))}</p>"
 
 
-def _image(axes: Any, description: str) -> str:
-    figure, png = np.ravel(axes)[0].figure, io.BytesIO()
+def _image(axes: Axes | np.ndarray, description: str) -> str:
+    figure, png = np.asarray(axes).flat[0].figure, io.BytesIO()
     figure.savefig(png, format="png", dpi=160)
     plt.close(figure)
     source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

@@ -1,30 +1,31 @@
 """What the plots share. Nothing here changes Matplotlib's global settings."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 
-from workbench.analysis.settings import number
+from workbench.analysis.frames import number
 
+Panels = Axes | Sequence[Axes] | np.ndarray | None  # what a plot's `ax` may be
 INK = "#555555"
 
 
-def panels(rows: int, columns: int, size: tuple[float, float], ax: Any, **margins: float) -> np.ndarray:
+def panels(rows: int, columns: int, size: tuple[float, float], ax: Panels, **margins: float) -> np.ndarray:
     """Axes as `[rows, columns]`: the caller's, or a new pyplot figure's. Given `margins`, it draws twice as fast."""
     if ax is None:
-        ax = plt.subplots(rows, columns, figsize=size, gridspec_kw=margins, layout=None if margins else "constrained")[
-            1
-        ]
-    if np.size(ax) != rows * columns:
-        raise ValueError(f"This plot needs {rows} × {columns} axes and got {np.size(ax)}. Pass those, or leave out ax.")
-    for panel in np.ravel(ax):
+        layout = None if margins else "constrained"
+        _, ax = plt.subplots(rows, columns, figsize=size, gridspec_kw=margins, layout=layout)
+    axes = np.asarray(ax)
+    if axes.size != rows * columns:
+        raise ValueError(f"This plot needs {rows} × {columns} axes and got {axes.size}. Pass those, or leave out ax.")
+    for panel in axes.flat:
         panel.spines[["top", "right"]].set_visible(False)
         panel.spines[["left", "bottom"]].set_color("#bbbbbb")
         panel.tick_params(length=0, pad=5, labelsize=9, labelcolor=INK, grid_color="#e6e6e6")
         panel.set_axisbelow(True)
-    return np.reshape(ax, (rows, columns))
+    return axes.reshape(rows, columns)
 
 
 def plain(text: object) -> str:
@@ -32,15 +33,15 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def mark(ax: Any, references: Mapping[str, float], vertical: bool = False) -> None:
+def mark(ax: Axes, references: Mapping[str, float], vertical: bool = False) -> None:
     """Rule a labelled line at each reference. One so far off that it would flatten the scores is only named."""
-    axis, rule = (ax.xaxis, ax.axvline) if vertical else (ax.yaxis, ax.axhline)
+    axis, rule, set_limits = (ax.xaxis, ax.axvline, ax.set_xlim) if vertical else (ax.yaxis, ax.axhline, ax.set_ylim)
     scale = axis.get_transform()
     low, high = scale.transform(axis.get_view_interval())
     places, span = scale.transform(list(references.values())), high - low
     near = (low - span < places) & (places < high + span)
     low, high = min([low, *places[near] - span / 8]), max([high, *places[near] + span / 8])
-    (ax.set_xlim if vertical else ax.set_ylim)(*scale.inverted().transform([low, high]))
+    set_limits(*scale.inverted().transform([low, high]))
     for i, (place, shown, name) in enumerate(sorted(zip(places, near, references, strict=True), reverse=True)):
         rule(references[name], color=INK, lw=0.8, ls=(0, (4, 3)), zorder=1, label=plain(name))
         text = f" {plain(name)} {number(references[name])}{'' if shown else ', off the scale'} "

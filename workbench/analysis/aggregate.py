@@ -1,0 +1,81 @@
+"""One score for a setting across several tasks, as Agarwal et al. (2021) recommend."""
+
+import math
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.frames import Keys, as_list, group_ids, hashable, labels, require_columns, texts
+from workbench.analysis.statistics import settings_and_runs
+from workbench.config.metrics import describe
+
+Normalize = Mapping[Hashable, Sequence[float]]  # each task's (random, expert) scores
+RESAMPLES, BLOCK = 50_000, 2_000
+
+
+def aggregate(
+    frame: pd.DataFrame, metric: str, by: Keys, over: str, normalize: Normalize | None = None
+) -> pd.DataFrame:
+    """A row a setting, best first: the interquartile mean `iqm` across the tasks in the column `over`.
+
+    `low` and `high` are its 95% interval, from a bootstrap that redraws the seeds within each task. `normalize` maps
+    each task to its (random, expert) scores, which become 0 and 1.
+
+        wb.aggregate(frame, "score", by="algo", over="env", normalize={"hopper": (-20, 3234), "ant": (-326, 3880)})
+    """
+    if not isinstance(over, str) or over in as_list(by):
+        raise ValueError(f"over is the name of the one column that holds the task, and is not among by. Got {over!r}.")
+    require_columns(frame, [over])
+    table, runs = settings_and_runs(frame, metric, as_list(by))
+    runs["task"] = group_ids(frame, [over])
+    if normalize is not None:
+        random, expert = np.array([_reference(normalize, over, hashable(task)) for task in frame[over]]).T
+        runs["score"] = (runs["score"] - random) / (expert - random)
+
+    names, tasks = labels(table, as_list(by)), dict(zip(runs["task"], texts(frame, over), strict=True))
+    estimates = np.full((len(table), 3), np.nan)
+    for setting, own in runs.groupby("setting"):
+        scores = {task: rows["score"].to_numpy() for task, rows in own.dropna().groupby("task")}
+        if missing := [name for task, name in tasks.items() if task not in scores]:
+            warnings.warn(f"{names[setting]} has no score for {over}={missing[0]}, and so no iqm.", stacklevel=2)
+        else:
+            estimates[setting] = _estimate(list(scores.values()))
+    table[["iqm", "low", "high"]] = estimates
+    higher_is_better = normalize is not None or describe(metric).higher_is_better
+    return table.sort_values("iqm", ascending=not higher_is_better, kind="stable", ignore_index=True)
+
+
+def _reference(normalize: Normalize, over: str, task: Hashable) -> tuple[float, float]:
+    if task not in normalize:
+        raise ValueError(f"normalize has no entry for {over}={task}. Add {task!r}: (random score, expert score).")
+    try:
+        random, expert = map(float, normalize[task])
+    except (TypeError, ValueError):
+        random = expert = math.nan
+    if random == expert or not math.isfinite(expert - random):
+        raise ValueError(f"normalize[{task!r}] is {normalize[task]!r}. Give two different scores: (random, expert).")
+    return random, expert
+
+
+def _estimate(tasks: list[np.ndarray]) -> tuple[float, float, float]:
+    """The interquartile mean of each task's scores together, and its percentile interval."""
+    weights = np.concatenate([np.full(len(scores), 1 / len(scores)) for scores in tasks])
+    weights *= len(weights) / len(tasks)  # a task with more seeds counts no more than another
+    generator = np.random.default_rng(0)
+    resampled = [
+        _middle_mean(np.hstack([generator.choice(np.sort(scores), (BLOCK, len(scores))) for scores in tasks]), weights)
+        for _ in range(RESAMPLES // BLOCK)
+    ]
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    iqm = float(_middle_mean(np.concatenate(tasks), weights))
+    return (iqm, low, high) if len(weights) > len(tasks) else (iqm, math.nan, math.nan)  # one seed shows no spread
+
+
+def _middle_mean(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The mean less the lowest and the highest quarter, for weights that average 1. [..., runs] -> [...]."""
+    order, runs = np.argsort(scores, axis=-1), len(weights)
+    edges = np.clip(np.cumsum(weights[order], axis=-1), runs // 4, runs - runs // 4)
+    kept = np.diff(edges, axis=-1, prepend=runs // 4)
+    return (kept * np.take_along_axis(scores, order, axis=-1)).sum(axis=-1) / kept.sum(axis=-1)

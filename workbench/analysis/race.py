@@ -1,0 +1,64 @@
+"""Spending seeds where they decide, for any function that gives a score."""
+
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.contest import Contest
+from workbench.analysis.statistics import compare
+
+Setting = TypeVar("Setting")
+
+
+def race(
+    score: Callable[[Setting, int], float],
+    settings: Iterable[Setting],
+    seeds: int = 3,
+    max_seeds: int = 20,
+    tolerance: float = 0,
+) -> pd.DataFrame:
+    """Score every setting with `seeds` seeds, then those that are still tied with more, and return `compare`'s table.
+
+    It stops when one setting is best, those left are shown to be within `tolerance` of the best, or they have had
+    `max_seeds`. A higher score is better, and NaN counts as a failed run. Seeds count up from 0.
+
+        wb.race(lambda rate, seed: train(rate, seed), [0.1, 0.01, 0.001], max_seeds=12)
+    """
+    entrants = list(settings)
+    if not entrants:
+        raise ValueError("There are no settings to race. Give a list of them.")
+    if not isinstance(seeds, Integral) or seeds < 1:
+        raise ValueError(f"seeds is how many seeds each setting starts with, such as 3. Got {seeds!r}.")
+    if not isinstance(max_seeds, Integral) or max_seeds < seeds:
+        raise ValueError(f"max_seeds must be a whole number, and at least seeds={seeds}. Got {max_seeds!r}.")
+    if not isinstance(tolerance, Real) or not tolerance >= 0:
+        raise ValueError(f"tolerance is a gap between scores, so it must be 0 or more. Got {tolerance!r}.")
+
+    scores: list[list[float]] = [[] for _ in entrants]
+    further = np.full(len(entrants), seeds)
+    while further.any():
+        for setting, own, more in zip(entrants, scores, further, strict=True):
+            own += [_scored(score, setting, seed) for seed in range(len(own), len(own) + more)]
+        further = _contest(scores, max_seeds).further_seeds(tolerance)
+
+    runs = pd.DataFrame([(row, value) for row, own in enumerate(scores) for value in own], columns=["setting", "score"])
+    table = compare(runs.assign(max_seeds=max_seeds), "score", by="setting")
+    return table.assign(setting=pd.Series(entrants)[table["setting"]].to_numpy())
+
+
+def _scored(score: Callable[[Setting, int], float], setting: Setting, seed: int) -> float:
+    value = score(setting, seed)
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise ValueError(f"score({setting!r}, {seed}) returned {value!r}. It must return one number.") from None
+
+
+def _contest(scores: list[list[float]], max_seeds: int) -> Contest:
+    most = max(map(len, scores))
+    padded = np.array([own + [np.nan] * (most - len(own)) for own in scores])
+    failed = np.array([(~np.isfinite(own)).sum() for own in scores])
+    return Contest(np.where(np.isfinite(padded), padded, np.nan), failed, max_seeds=max_seeds)
