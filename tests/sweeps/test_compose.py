@@ -6,14 +6,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from workbench.sweeps.hydra.compose import CONF, Composer, literal
+from workbench.config.run import flatten
+from workbench.sweeps.hydra.compose import CONF, Composer
+from workbench.sweeps.hydra.grammar import literal
 
 COMPOSER = Composer()
 
 
-def expand(*overrides):
-    composer = Composer()
+def expand(*overrides, composer=COMPOSER):
     return composer.expand(composer.master(overrides, True), overrides)
+
+
+def values(configs, *keys):
+    return [tuple(flatten(config).get(key) for key in keys) for config in configs]
+
+
+@pytest.fixture
+def experiments(tmp_path):
+    """A composer that knows experiments with these contents."""
+
+    def write(**files):
+        (tmp_path / "experiment").mkdir()
+        for name, text in files.items():
+            (tmp_path / "experiment" / f"{name}.yaml").write_text(f"# @package _global_\n{text}")
+        return Composer(str(tmp_path))
+
+    return write
 
 
 @pytest.mark.parametrize(
@@ -59,3 +77,102 @@ def test_a_huge_sweep_is_refused_unexpanded(axes):
 def test_text_from_python_stays_text(text):
     overrides = [f"name={literal(text)}"]
     assert COMPOSER.expand(COMPOSER.master(overrides, True), overrides)[0]["name"] == text
+
+
+@pytest.mark.parametrize(
+    ("overrides", "runs"),
+    [
+        ("algo=bc,iql algo.beta=1,3", [("bc", None), ("iql", 1), ("iql", 3)]),
+        ("algo=bc,iql algo.beta=7", [("bc", None), ("iql", 7)]),
+        ("algo.beta=1,3 algo=iql,bc", [(1, "iql"), (None, "bc"), (3, "iql")]),
+        ("optimizer=adam,sgd optimizer.momentum=0,0.5", [("adam", None), ("sgd", 0), ("sgd", 0.5)]),
+        ("model=custom,mlp model.factory=a:b model.activation=relu", [("a:b", "a:b", None), ("mlp", None, "relu")]),
+    ],
+)
+def test_a_key_goes_to_the_choices_that_have_it(overrides, runs):
+    keys = [text.partition("=")[0] for text in overrides.split()]
+    assert values(expand(*overrides.split()), *(key if "." in key else f"{key}.name" for key in keys)) == runs
+
+
+@pytest.mark.parametrize("overrides", ["algo=bc,td3bc algo.beta=1,3", "algo=bc,td3bc algo.beta=1", "algo.beta=1"])
+def test_a_key_that_no_choice_has_is_refused(overrides):
+    with pytest.raises(ValueError, match=r"Unknown key algo\.beta"):
+        expand(*overrides.split())
+
+
+def test_the_limit_counts_only_the_runs_that_there_are():
+    overrides = ["algo=bc,iql,td3bc", "algo.beta=1,2,3", "algo.alpha=1,2"]
+    assert len(expand(*overrides, "max_runs=6")) == 6
+    with pytest.raises(ValueError, match="has 6 runs"):
+        expand(*overrides, "max_runs=5")
+
+
+def test_one_sweep_leaves_nothing_behind_for_the_next():
+    expand("epochs=3,4")
+    assert values(expand("seed=1"), "epochs") == [(10,)]
+
+
+def test_each_experiment_has_its_own_axes(experiments):
+    composer = experiments(
+        a="name: a\nhydra: {sweeper: {params: {epochs: '1,2'}}}",
+        b="name: b\nhydra: {sweeper: {params: {algo: 'bc,iql', algo.beta: '5,6'}}}",
+        c="name: c",
+    )
+    assert values(expand("+experiment=a,b,c", composer=composer), "name", "epochs", "algo.beta") == [
+        *[("a", 1, None), ("a", 2, None)],
+        *[("b", 10, None), ("b", 10, 5), ("b", 10, 6)],
+        ("c", 10, None),
+    ]
+    assert values(expand("+experiment=c,a", "epochs=7", composer=composer), "name", "epochs") == [("c", 7), ("a", 7)]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("hydra.run.dir=there", "output_dir="),
+        ("hydra.sweep.dir=there", "output_dir="),
+        ("hydra.sweep.subdir=${seed}", "output_dir="),
+        ("hydra.output_subdir=there", "output_dir="),
+        ("hydra.job.chdir=true", "working folder"),
+        ("+hydra.job.env_set.A=1", "launcher"),
+        ("+hydra.callbacks.mine._target_=a.b", "launcher"),
+        ("output_dir=${hydra:runtime.output_dir}", "runs don't have"),
+        ("output_dir=${hydra:run.dir}", "runs don't have"),
+        ("name=n${hydra:job.nmu}", "has no value"),
+        ("name=${hydra:job.num} hydra/launcher=joblib", "hydra.sweep.dir=logs"),
+        ("+experiment=plain,elsewhere", "output_dir="),
+        ("+experiment=plain,launched", "Run each alone"),
+        ("dataset=./pendulum", "dataset=file dataset.path=./pendulum"),
+        ("dataset=cartpole,'./pendulum'", "dataset=file"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(experiments, overrides, message):
+    launched = "defaults: [{override /hydra/launcher: joblib}]"
+    composer = experiments(plain="name: a", elsewhere="hydra: {run: {dir: there}}", launched=launched)
+    with pytest.raises(ValueError, match=message):
+        expand(*overrides.split(), composer=composer)
+
+
+def test_a_run_knows_its_overrides_and_number(experiments):
+    composer = experiments(a="name: ${hydra:job.override_dirname}")
+    left_out = "hydra.job.config.override_dirname.exclude_keys=[experiment]"
+    configs = expand(
+        "+experiment=a", "optimizer=sgd", "epochs=1,2", "seed=${hydra:job.num}", left_out, composer=composer
+    )
+    assert values(configs, "name", "seed") == [("epochs=1,optimizer=sgd", 0), ("epochs=2,optimizer=sgd", 1)]
+    assert values(expand("name=${hydra:job.override_dirname}", "seed=4"), "name") == [("seed=4",)]
+    assert expand("name=${hydra:job.num}", "hydra/launcher=joblib", "hydra.sweep.dir=logs")[0]["name"] == 0
+
+
+@pytest.mark.parametrize("default", ["null", "{}"])
+def test_the_keys_of_an_open_dict_are_the_users(experiments, default):
+    composer = experiments(a=f"dataset: {{env_kwargs: {default}}}\neval: {{metrics: {default}}}")
+
+    def composed(override, key):
+        return [value for (value,) in values(expand("+experiment=a", override, composer=composer), key)]
+
+    assert composed("dataset.env_kwargs={g:2},{g:3}", "dataset.env_kwargs.g") == [2, 3]
+    assert composed("+dataset.env_kwargs.g=2,5", "dataset.env_kwargs.g") == [2, 5]
+    assert composed("dataset.env_kwargs.g=2,5", "dataset.env_kwargs.g") == [2, 5]
+    assert composed("eval.metrics={name:'module:function'}", "eval.metrics.name") == ["module:function"]
+    assert composed("dataset.env_kwargs={g:2},{m:3},null", "dataset.env_kwargs.g") == [2, None, None]

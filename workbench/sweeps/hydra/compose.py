@@ -5,10 +5,8 @@ Hydra composes once for each choice of config groups. The values that vary are t
 
 import copy
 import functools
-import math
-import os
-import re
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,26 +14,35 @@ from typing import Any
 import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, OverrideType, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Override, OverrideType
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import (
     ConfigAttributeError,
     ConfigKeyError,
+    InterpolationResolutionError,
     InterpolationToMissingValueError,
     MissingMandatoryValue,
     OmegaConfBaseException,
 )
 
-PACKAGE = Path(__file__).resolve().parents[2]
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # in a wheel, or a checkout
+from workbench.config.defaults import CONF
+from workbench.sweeps.hydra import axes
+from workbench.sweeps.hydra.axes import Branch
+from workbench.sweeps.hydra.grammar import is_open
+from workbench.sweeps.hydra.settings import (
+    asked_of_hydra,
+    check_settings,
+    chooses_its_own_runs,
+    describe_job,
+    has_launcher,
+)
 
 EXTRAS = {"hydra/launcher/joblib": "joblib", "hydra/launcher/submitit": "submitit", "hydra/sweeper/optuna": "optuna"}
 
@@ -52,64 +59,159 @@ class Composer:
             search_path.prepend("command-line", f"file://{Path(config_dir).resolve()}", SearchPathQuery("schema"))
         self.loader = ConfigLoaderImpl(search_path)
         self.hydra, self.config_name = Hydra("workbench", self.loader), config_name
-        self._parse = functools.cache(functools.partial(_parse, OverridesParser.create(self.loader)))
+        self.parse = functools.cache(functools.partial(_parse, OverridesParser.create(self.loader)))
         self._group_exists = functools.cache(self.loader.repository.group_exists)
         self._compose = functools.cache(self._compose_afresh)
 
     def master(self, overrides: Sequence[str], multirun: bool) -> DictConfig:
         """The config that holds Hydra's own settings: swept groups take their first choice, and swept values none."""
         with explained():
-            parsed = [self._parse(text) for text in overrides]
-            for each in parsed:
-                if each.key_or_group in ("dataset", "model", "optimizer", "algo") and isinstance(each._value, list):
-                    raise ValueError(f"{each.input_line} is a list. To sweep over choices, drop the brackets.")
-            firsts = [_choices([override])[0][0] for override in parsed if self._is_structural(override)]
-            master = copy.deepcopy(self._compose(*firsts))
-            _apply([each for each in parsed if not self._is_structural(each) and not each.is_sweep_override()], master)
+            parsed = [self.parse(text) for text in overrides]
+            master = copy.deepcopy(self._compose(*self.first_choices(overrides)))
+            settings = [each for each in parsed if not self._is_structural(each) and not each.is_sweep_override()]
+            if master.hydra.sweeper.get("params") or any(each.is_sweep_override() for each in parsed):
+                settings = [each for each in settings if not axes.lacks(master, each)]  # another choice may have it
+            _apply(settings, master)
             master.hydra.mode = RunMode.MULTIRUN if multirun else master.hydra.mode or RunMode.RUN
             self.loader.validate_sweep_overrides_legal(parsed, master.hydra.mode, from_shell=True)
+            if has_launcher(master) or chooses_its_own_runs(master):
+                _check_sweep_folder(master)
             return master
 
-    def expand(self, master: DictConfig, overrides: Sequence[str]) -> list[Config]:
-        """Every run's resolved config, in the order of Hydra's basic sweeper."""
-        with explained():
-            params = master.hydra.mode == RunMode.MULTIRUN and master.hydra.sweeper.get("params")
-            parsed = [self._parse(text) for text in [*(f"{k}={v}" for k, v in (params or {}).items()), *overrides]]
-            count = math.prod({override.get_key_element(): _count(override) for override in parsed}.values())
-            if not count:
-                raise ValueError("This sweep has no runs: one of its axes is empty.")
-            if not isinstance(master.max_runs, int) or count > master.max_runs:
-                raise ValueError(
-                    f"This sweep has {count:,} runs, and the limit is {master.max_runs}. Lift it with max_runs={count}."
-                )
-            runs = [[self._parse(text) for text in run] for run in _choices(parsed)]
-            in_place = all(
-                self._is_structural(override) or _is_assignment(override) for run in runs for override in run
-            )
-            outer = HydraConfig.instance().cfg  # of a Hydra application that calls `wb.sweep`
-            try:
-                return [self._config(master, run, in_place) for run in runs]
-            finally:
-                HydraConfig.instance().cfg = outer
+    def first_choices(self, overrides: Sequence[str]) -> list[str]:
+        """The overrides that pick from groups or set up Hydra, each narrowed to its first value."""
+        groups = [override for override in map(self.parse, overrides) if self._is_structural(override)]
+        for override in groups:
+            _check_choice(override)
+        return [axes.values(override)[0] for override in groups]
 
-    def _config(self, master: DictConfig, run: list[Override], in_place: bool) -> Config:
-        """Assignments need no copy of the composed config, since the next run assigns to the very same keys."""
-        composed = self._compose(*(str(override.input_line) for override in run if self._is_structural(override)))
-        HydraConfig.instance().cfg = composed  # type: ignore[assignment]  # for `${hydra:…}`
-        config = composed if in_place else copy.deepcopy(composed)
-        _apply([override for override in run if not self._is_structural(override)], config)
-        OmegaConf.copy_cache(master, config)  # one `${now:…}` for the whole sweep
-        resolved = resolve(config)
-        OmegaConf.copy_cache(config, master)
-        return resolved
+    def expand(self, master: DictConfig, overrides: Sequence[str]) -> list[Config]:
+        """Every run's resolved config, in the order of Hydra's basic sweeper.
+
+        A key that only some choices of a group have is applied to those, and multiplies only their runs.
+        """
+        with explained():
+            grids = list(self._grids(master, axes.latest(map(self.parse, overrides))))
+            branches = [branch for grid in grids for branch in grid]
+            skipped = {branch: self._meant_for_others(branch.composed, branch.axes, branches) for branch in branches}
+            _check_size(sum(branch.count(skipped[branch]) for branch in branches), master)
+            runs = []
+            for grid in grids:
+                placed = []
+                for branch in grid:
+                    template = _Template(branch.composed, branch.axes, self._is_structural)
+                    placed += [(place, template, run) for place, run in branch.runs(skipped[branch])]
+                runs += sorted(placed, key=lambda run: run[0])
+            return [
+                template.fill([self.parse(text) for text in run], number, master)
+                for number, (_, template, run) in enumerate(runs)
+            ]
+
+    def trials(self, master: DictConfig, overrides: Sequence[str]) -> Callable[[Sequence[str], int], Config]:
+        """A function from the overrides that a sweeper chose, and the trial's number, to the trial's config."""
+        parsed = axes.latest(map(self.parse, overrides))
+        grids = list(self._grids(master, parsed))
+        if len(grids) > 1:
+            raise ValueError("This sweeper searches one space, and these choices each bring their own. Run each alone.")
+        for_hydra = [override for override in parsed if override.is_hydra_override()]
+
+        def compose_trial(chosen: Sequence[str], number: int) -> Config:
+            run = [*for_hydra, *map(self.parse, chosen)]
+            composed = self._composed_for(run)
+            skipped = self._meant_for_others(composed, run, grids[0])
+            run = [override for index, override in enumerate(run) if index not in skipped]
+            return _Template(composed, run, self._is_structural).fill(run, number, master)
+
+        return compose_trial
+
+    def _grids(self, master: DictConfig, overrides: list[Override]) -> Iterator[list[Branch]]:
+        """The sweep as sets of branches with the same axes. Experiments that bring different axes are apart."""
+        branches = self._branches(master, overrides)
+        brought = [self._axes_of(branch, master) for branch in branches]
+        if any(params != brought[0] for params in brought):
+            for branch in branches:
+                yield from self._grids(master, list(branch.axes))
+        elif len(widened := axes.latest([*map(self.parse, brought[0]), *overrides])) > len(overrides):
+            yield from self._grids(master, widened)
+        else:
+            yield self._branches(master, widened)
+
+    def _branches(self, master: DictConfig, overrides: list[Override]) -> list[Branch]:
+        groups = [override for override in overrides if self._is_structural(override)]
+        _check_size(axes.count(groups), master)
+        for override in groups:
+            _check_choice(override)
+        options = [
+            enumerate(map(self.parse, axes.values(override)) if self._is_structural(override) else [override])
+            for override in overrides
+        ]
+        branches = []
+        for combination in itertools.product(*options):
+            narrowed = [override for _, override in combination]
+            origin = tuple(index for index, _ in combination)
+            branches.append(Branch(self._composed_for(narrowed), narrowed, origin))
+        return branches
+
+    def _axes_of(self, branch: Branch, master: DictConfig) -> list[str]:
+        """The overrides in the branch's `hydra.sweeper.params`."""
+        for plugin in ("launcher", "sweeper"):
+            if branch.composed.hydra[plugin]._target_ != master.hydra[plugin]._target_:
+                raise ValueError(f"The choices in this sweep set different hydra/{plugin}s. Run each alone.")
+        if master.hydra.mode != RunMode.MULTIRUN and not chooses_its_own_runs(master):
+            return []
+        return [f"{key}={value}" for key, value in (branch.composed.hydra.sweeper.get("params") or {}).items()]
+
+    def _meant_for_others(self, config: DictConfig, overrides: Sequence[Override], sweep: list[Branch]) -> set[int]:
+        """The indices of the overrides whose keys only other choices in the sweep have."""
+        return {
+            index
+            for index, override in enumerate(overrides)
+            if not self._is_structural(override)
+            and axes.lacks(config, override)
+            and not all(axes.lacks(branch.composed, override) for branch in sweep)
+        }
+
+    def _composed_for(self, overrides: Sequence[Override]) -> DictConfig:
+        return self._compose(*(str(override.input_line) for override in overrides if self._is_structural(override)))
 
     def _compose_afresh(self, *overrides: str) -> DictConfig:
-        return self.loader.load_configuration(self.config_name, list(overrides), RunMode.RUN)
+        composed = self.loader.load_configuration(self.config_name, list(overrides), RunMode.RUN)
+        check_settings(composed)
+        return composed
 
     def _is_structural(self, override: Override) -> bool:
         """Whether it picks from a config group or sets up Hydra, as against changing a value."""
         is_group = self._group_exists(override.key_or_group) and not isinstance(override._value, dict)
         return is_group or override.is_hydra_override()
+
+
+class _Template:
+    """A composed config, which gives that of each run with its choices of the groups."""
+
+    def __init__(self, composed: DictConfig, overrides: Sequence[Override], is_structural: Callable[[Override], bool]):
+        self._composed = composed
+        self._is_structural = is_structural
+        self._asked = asked_of_hydra(composed, overrides)
+        self._reused: DictConfig | None = None
+
+    def fill(self, run: Sequence[Override], number: int, master: DictConfig) -> Config:
+        changes = [override for override in run if not self._is_structural(override)]
+        if all(map(_is_assignment, changes)):  # one copy serves, since the next run assigns to the very same keys
+            config = self._reused = self._reused or copy.deepcopy(self._composed)
+        else:
+            config = copy.deepcopy(self._composed)
+        outer = HydraConfig.instance().cfg  # of a Hydra application that calls `wb.sweep`
+        HydraConfig.instance().cfg = config  # type: ignore[assignment]  # for `${hydra:…}`
+        try:
+            if self._asked:
+                describe_job(config, run, number, self._asked)
+            _apply(changes, config)
+            OmegaConf.copy_cache(master, config)  # one `${now:…}` for the whole sweep
+            resolved = resolve(config)
+            OmegaConf.copy_cache(config, master)
+            return resolved
+        finally:
+            HydraConfig.instance().cfg = outer
 
 
 def resolve(config: DictConfig) -> Config:
@@ -119,39 +221,36 @@ def resolve(config: DictConfig) -> Config:
     return {key: plain(value) if OmegaConf.is_config(value) else value for key, value in values.items()}
 
 
-def literal(value: Any) -> str:
-    """A Python value in the override grammar. Text stays text, whatever it holds."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple | range):
-        return f"[{','.join(map(literal, value))}]"
-    if isinstance(value, str | os.PathLike):
-        return QuotedString(escaped(os.fspath(value)), Quote.single).with_quotes()
-    if value is None or isinstance(value, bool | int | float):
-        return "null" if value is None else str(value).lower()
-    raise ValueError(f"A config can't hold {type(value).__name__}. Pass a number, text, or a list of them.")
+def _check_size(runs: int, master: DictConfig) -> None:
+    if not runs:
+        raise ValueError("This sweep has no runs: one of its axes is empty.")
+    if not isinstance(master.max_runs, int) or runs > master.max_runs:
+        raise ValueError(
+            f"This sweep has {runs:,} runs, and the limit is {master.max_runs}. Lift it with max_runs={runs}."
+        )
 
 
-def escaped(text: str) -> str:
-    """Text that OmegaConf won't take for an interpolation."""
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+def _check_choice(override: Override) -> None:
+    if override.key_or_group in ("dataset", "model", "optimizer", "algo") and isinstance(override._value, list):
+        raise ValueError(f"{override.input_line} is a list. To sweep over choices, drop the brackets.")
+    for text in axes.values(override) if override.key_or_group == "dataset" else ():
+        if (path := text.partition("=")[2]).strip("'\"").startswith(("./", "../", "/")):  # Hydra would look in conf/
+            raise ValueError(f"dataset= picks a config. To read a file or folder, use dataset=file dataset.path={path}")
 
 
-def _choices(overrides: list[Override]) -> list[list[str]]:
-    return BasicSweeper.split_arguments(overrides, None)[0]
-
-
-def _count(override: Override) -> int:
-    """How many values an override sweeps, without listing those of a range."""
-    value = override._value
-    if isinstance(value, RangeSweep):
-        if not value.step:
-            raise ValueError(f"The range in {override.input_line} has a step of 0.")
-        return max(0, math.ceil(round((value.stop - value.start) / value.step, 9)))  # type: ignore[operator]
-    return len(_choices([override]))
+def _check_sweep_folder(master: DictConfig) -> None:
+    """A launcher or a sweeper keeps its logs in one folder, which by default is inside the sweep's."""
+    try:
+        str(master.hydra.sweep.dir)
+    except InterpolationResolutionError:
+        raise ValueError(
+            "The launcher or sweeper needs one folder for its logs, and hydra.sweep.dir depends on the run. "
+            "Set it to a plain path, as in hydra.sweep.dir=logs."
+        ) from None
 
 
 def _is_assignment(override: Override) -> bool:
-    plain = not isinstance(override._value, dict) and "${" not in str(override.input_line)
+    plain = not isinstance(override._value, dict) and "${" not in str(override._value)
     return plain and override.type in (OverrideType.CHANGE, OverrideType.FORCE_ADD)
 
 
@@ -190,10 +289,13 @@ def explained() -> Iterator[None]:
 
 def _parse(parser: OverridesParser, text: str) -> Override:
     try:
-        return parser.parse_overrides([text])[0]
+        override = parser.parse_overrides([text])[0]
     except HydraException as error:
         key, _, value = text.partition("=")
         raise ValueError(
             f"Hydra can't read the override {text} ({str(error).splitlines()[0]}). Write key=value, and quote a value "
             f"""that holds accents, = or brackets, inside the shell's own quotes: "{key}='{value or "value"}'"."""
         ) from None
+    if override.type is OverrideType.CHANGE and is_open(override.key_or_group):
+        override.type = OverrideType.FORCE_ADD
+    return override

@@ -1,26 +1,28 @@
-"""`wb.sweep`'s keywords as Hydra overrides. An object in memory becomes a config of its group, for one call."""
+"""`wb.sweep`'s keywords as Hydra overrides. An object in memory stands in a config as a label, for one call."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+import gymnasium
+import yaml
+from gymnasium.envs.registration import EnvSpec
 from hydra.core.config_store import ConfigStore
 
+from workbench.config.defaults import CONF
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.envs.experts import EXPERTS
 from workbench.data.episodes import Episodes
 from workbench.data.reading.loading import read_dataset
-from workbench.sweeps.hydra.compose import escaped, literal
+from workbench.runs.records import Record
+from workbench.sweeps.hydra.grammar import OPEN_KEYS, escaped, literal, plain
 
 LIST_KEYS = ("model.hidden", "model.inputs", "optimizer.betas", "dataset.observations", "dataset.actions")
-GROUP_KEYS = {
-    "dataset": ("name", "path", "env", "observations", "actions", "action_kind", "max_episodes", "val_split"),
-    "model": ("name", "factory", "activation", "head", "inputs", "seq_len"),
-    "algo": ("name", "loss"),
-}
-OBJECT_KEYS = ("dataset", "model", "algo", "algo.loss")
+GROUPS = ("dataset", "model", "algo")  # where an object becomes a config of the group
+CODE_KEYS = ("algo.loss", "algo.expert", "model.encoder", "dataset.env")
 
 
 class Keywords(ExitStack):
@@ -28,39 +30,57 @@ class Keywords(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self.objects: dict[tuple[str, str], Any] = {}
+        self.objects: dict[tuple[str, str], Any] = {}  # by the config key, and the label that the config holds there
         self._stored = 0
 
-    def overrides(self, axes: Mapping[str, Any]) -> Iterator[str]:
+    def overrides(self, axes: Mapping[str, object]) -> Iterator[str]:
         for key, value in axes.items():
-            value = value.tolist() if hasattr(value, "tolist") else value
+            value = plain(value)
             if isinstance(value, range):
                 yield f"{key}=range({value.start},{value.stop},{value.step})"  # counted before it is ever listed
-            elif isinstance(value, Mapping) and not (key in OBJECT_KEYS and _are_choices(key, value)):
+            elif isinstance(value, Mapping) and key not in OPEN_KEYS and not _are_choices(key, value):
                 yield from self.overrides({f"{key}.{name}": inner for name, inner in value.items()})
             elif not (choices := _labelled(key, value)):
                 raise ValueError(f"The axis {key} is empty. Give it at least one value.")
             else:
-                yield f"{key}={','.join(self._choice(key, *choice) for choice in choices)}"
+                yield f"{key}={','.join(self._choice(key, label, choice) for label, choice in choices)}"
 
-    def _choice(self, key: str, label: str | None, value: Any) -> str:
+    def _choice(self, key: str, label: str | None, value: object) -> str:
+        """One value of an axis, as an override spells it."""
         if key == "dataset":
             return self._dataset(label, value)
-        if key not in OBJECT_KEYS or not callable(value):
-            return literal(value)
-        if key == "model" and hasattr(value, "forward") and not isinstance(value, type):
-            raise ValueError("model= takes a function (obs_dim, outputs) -> nn.Module, so that each run gets its own.")
-        if key == "algo" and not isinstance(value, type):
-            raise ValueError('algo= takes a name or a class. A loss of your own goes in algo={"loss": function}.')
-        label = label or getattr(value, "__name__", type(value).__name__).strip("<>")
-        if key == "algo.loss":
-            return literal(self._keep(key, label, value))
-        field = {"model": "factory", "algo": "target"}[key]
-        options = getattr(value, "defaults", {}) if key == "algo" else {}
-        name = escaped(self._keep(f"{key}.{field}", label, value))
-        return self._store(key, {"defaults": ["custom", "_self_"], field: name, **options})
+        if key == "model" and callable(value):
+            return self._model(label, value)
+        if key == "algo" and callable(value):
+            return self._algorithm(label, value)
+        if key == "eval.metrics" and isinstance(value, Mapping):
+            return literal({name: self._value(f"{key}.{name}", None, metric) for name, metric in value.items()})
+        return literal(self._value(key, label, value))
 
-    def _dataset(self, label: str | None, value: Any) -> str:
+    def _value(self, key: str, label: str | None, value: object) -> object:
+        """What the config holds for this value."""
+        if (key in CODE_KEYS or key.startswith("eval.metrics.")) and _is_code(value):
+            return self._keep(key, label or _name(value), value)
+        if key == "init_from" and isinstance(value, Record):
+            return value.path.absolute()
+        if key == "dataset.path" and isinstance(value, os.PathLike):
+            return _path(value)
+        return value
+
+    def _model(self, label: str | None, factory: object) -> str:
+        if hasattr(factory, "forward") and not isinstance(factory, type):
+            raise ValueError("model= takes a function (obs_dim, outputs) -> nn.Module, so that each run gets its own.")
+        name = self._keep("model.factory", label or _name(factory), factory)
+        return self._store("model", {"defaults": ["custom", "_self_"], "factory": escaped(name)})
+
+    def _algorithm(self, label: str | None, target: object) -> str:
+        if not isinstance(target, type):
+            raise ValueError('algo= takes a name or a class. A loss of your own goes in algo={"loss": function}.')
+        name = self._keep("algo.target", label or _name(target), target)
+        options = getattr(target, "defaults", {})
+        return self._store("algo", {"defaults": ["custom", "_self_"], "target": escaped(name), **options})
+
+    def _dataset(self, label: str | None, value: object) -> str:
         named = {"name": escaped(label)} if label else {}
         if isinstance(value, Episodes | Demonstrations):
             data = read_dataset(value)
@@ -71,38 +91,91 @@ class Keywords(ExitStack):
         is_word = isinstance(value, str) and re.fullmatch(r"[\w-]+", value)
         if is_word and (value in ("file", *EXPERTS) or not os.path.exists(value)):  # a config's name
             return self._store("dataset", {"defaults": [value, "_self_"], **named}) if label else literal(value)
-        return self._store("dataset", {"path": escaped(os.fspath(value)), **named})
+        return self._store("dataset", {"path": escaped(_path(value)), **named})
 
-    def _keep(self, key: str, label: str, value: Any, form: str = "{}") -> str:
-        """Remember an object under a label that no other has."""
+    def _keep(self, key: str, label: str, value: object, form: str = "{}") -> str:
+        """Remember an object under a label that no other has, nor any registered env."""
         name, number = label, 1
-        while (key, form.format(name)) in self.objects:
-            name = f"{label} {(number := number + 1)}"
+        while (key, form.format(name)) in self.objects or (key == "dataset.env" and name in gymnasium.registry):
+            number += 1
+            name = f"{label} {number}"
         self.objects[key, form.format(name)] = value
         return name
 
-    def _store(self, group: str, node: dict[str, Any]) -> str:
+    def _store(self, group: str, node: Mapping[str, object]) -> str:
         self._stored += 1
         name, configs = f"in_memory_{self._stored}", ConfigStore.instance()
-        configs.store(name, node, group=group)
+        configs.store(name, dict(node), group=group)
         self.callback(configs.repo[group].pop, f"{name}.yaml")
         return name
 
 
-def _are_choices(key: str, values: Mapping[str, Any]) -> bool:
+def _path(path: str | os.PathLike[str]) -> str:
+    """`Path` drops a leading "./", without which the text would name a built-in dataset."""
+    text = os.fspath(path)
+    return f"./{text}" if text in EXPERTS else text
+
+
+def _is_code(value: object) -> bool:
+    return callable(value) or hasattr(value, "act") or isinstance(value, EnvSpec | gymnasium.Env)
+
+
+def _name(code: object) -> str:
+    """The label of an object that the user gave none."""
+    if isinstance(code, gymnasium.Env) and code.spec is not None:
+        return _spec_name(code.spec)
+    if isinstance(code, EnvSpec):
+        return _spec_name(code)
+    return str(getattr(code, "__name__", type(code).__name__)).strip("<>")
+
+
+def _spec_name(spec: EnvSpec) -> str:
+    """The id with what sets this spec apart from the registered one, as in `Pendulum-v1(g=2)`."""
+    usual = gymnasium.registry.get(spec.id, EnvSpec(spec.id))
+    details = [
+        f"{name}={value}" if isinstance(value, str | int | float | None) else name
+        for name, value in spec.kwargs.items()
+        if name not in usual.kwargs or repr(value) != repr(usual.kwargs[name])
+    ]
+    if spec.max_episode_steps != usual.max_episode_steps:
+        details.append(f"max_episode_steps={spec.max_episode_steps}")
+    details += [wrapper.name for wrapper in spec.additional_wrappers[len(usual.additional_wrappers) :]]
+    return f"{spec.id}({', '.join(details)})"
+
+
+def _are_choices(key: str, values: Mapping[str, object]) -> bool:
     """Whether a dict labels an axis, as against setting keys of a group: `model={"hidden": [32]}`."""
+    if key in CODE_KEYS or key == "init_from":
+        return True
+    if key not in GROUPS:
+        return False
     if any(isinstance(value, Episodes | Demonstrations) for value in values.values()):
         return True
-    could_be = all(
-        value is None or callable(value) or isinstance(value, str | os.PathLike) for value in values.values()
-    )
-    return could_be and not any(name in GROUP_KEYS.get(key, ()) for name in values)
+    return all(_is_choice(key, name, value) for name, value in values.items())
 
 
-def _labelled(key: str, value: Any) -> list[tuple[str | None, Any]]:
-    if isinstance(value, Mapping):
+def _is_choice(group: str, name: str, value: object) -> bool:
+    """A model may be labelled "dropout", and an algorithm "expert", though these are keys too."""
+    if callable(value):
+        return f"{group}.{name}" not in CODE_KEYS or hasattr(value, "update")
+    return isinstance(value, str | os.PathLike | None) and name not in _keys_of(group)
+
+
+@functools.cache
+def _keys_of(group: str) -> set[str]:
+    """The keys that any built-in choice of the group has."""
+    keys = set(yaml.safe_load((CONF / "config.yaml").read_bytes()).get(group, ()))
+    for file in (CONF / group).glob("*.yaml"):
+        choice = yaml.safe_load(file.read_bytes())
+        keys.update(choice.get(group, choice))  # a file for the global package has its keys under the group's name
+    return keys
+
+
+def _labelled(key: str, value: object) -> list[tuple[str | None, object]]:
+    if isinstance(value, Mapping) and key not in OPEN_KEYS:
         return [(str(label), choice) for label, choice in value.items()]
-    is_axis = isinstance(value, list | tuple)
-    if is_axis and key in LIST_KEYS:
-        is_axis = any(item is None or isinstance(item, list | tuple | range) for item in value)
-    return [(None, choice) for choice in (value if is_axis else [value])]
+    if not isinstance(value, list | tuple):
+        return [(None, value)]
+    if key in LIST_KEYS and not any(isinstance(item, list | tuple | range | Mapping | None) for item in value):
+        return [(None, value)]
+    return [(None, choice) for choice in value]

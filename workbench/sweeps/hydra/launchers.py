@@ -13,7 +13,9 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from workbench.sweeps.hydra.compose import Composer, literal
+from workbench.sweeps.hydra.compose import Composer
+from workbench.sweeps.hydra.grammar import literal
+from workbench.sweeps.hydra.settings import has_launcher
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.train import Tick
 from workbench.sweeps.workers import Workers, by_value, die_with
@@ -23,7 +25,7 @@ Launcher = Callable[[Sequence[Job], Tick], None]  # trains the jobs
 
 def find_launcher(composer: Composer, master: DictConfig) -> Launcher | None:
     """The launcher that `hydra/launcher=` chose, if any."""
-    if master.hydra.launcher._target_.endswith(".BasicLauncher"):
+    if not has_launcher(master):
         return None
     return partial(_launch, composer, master)
 

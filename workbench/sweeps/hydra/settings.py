@@ -1,0 +1,78 @@
+"""Hydra's own settings. A run is not a Hydra job, so each of them is honoured here or refused."""
+
+import re
+from collections.abc import Sequence
+
+from hydra._internal.config_loader_impl import get_overrides_dirname
+from hydra.core.override_parser.types import Override
+from omegaconf import DictConfig, OmegaConf
+
+WHERE_RUNS_GO = "Runs are kept in <output_dir>/<name>/runs: set output_dir= and name= to choose the folder."
+# Hydra's defaults and the workbench's, and "." for "make no folder".
+UNUSED_FOLDERS = {
+    "run.dir": ("outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}", "."),
+    "output_subdir": (None, ".hydra"),
+}
+PLUGIN_FOLDERS = {
+    "sweep.dir": (
+        "multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}",
+        "${output_dir}/${name}/hydra/${now:%Y-%m-%d_%H-%M-%S_%f}",
+        ".",
+    ),
+    "sweep.subdir": ("${hydra.job.num}", "."),
+}
+LAUNCHER_SETTINGS = ("callbacks", "job.env_set", "job.env_copy", "verbose")
+INTERPOLATION = re.compile(r"(?<!\\)\$\{\s*hydra[:.]\s*([\w./@]+)")
+
+
+def has_launcher(config: DictConfig) -> bool:
+    return not config.hydra.launcher._target_.endswith(".BasicLauncher")
+
+
+def chooses_its_own_runs(config: DictConfig) -> bool:
+    """Whether the sweeper is one such as Optuna's, as against the one that takes every combination."""
+    return not config.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def check_settings(config: DictConfig) -> None:
+    """Refuse a setting that would have no effect."""
+    has_plugin = has_launcher(config) or chooses_its_own_runs(config)  # which keeps its logs in the sweep's folder
+    for key, defaults in (UNUSED_FOLDERS if has_plugin else UNUSED_FOLDERS | PLUGIN_FOLDERS).items():
+        if _as_written(config.hydra, key) not in defaults:
+            raise ValueError(f"hydra.{key} would have no effect here, so leave it out. {WHERE_RUNS_GO}")
+    if config.hydra.job.chdir:
+        raise ValueError(f"A run has no working folder of its own, so leave hydra.job.chdir out. {WHERE_RUNS_GO}")
+    for key in () if has_launcher(config) else LAUNCHER_SETTINGS:
+        if OmegaConf.select(config.hydra, key):
+            raise ValueError(
+                f"hydra.{key} applies to a launcher's jobs, and there are none here. "
+                "Leave it out, or add hydra/launcher=joblib."
+            )
+
+
+def _as_written(node: DictConfig, key: str) -> object:
+    for name in key.split("."):
+        node = node._get_node(name)  # type: ignore[assignment]
+    return node._value()
+
+
+def asked_of_hydra(config: DictConfig, overrides: Sequence[Override]) -> set[str]:
+    """The keys that a run's values take from Hydra, as `${hydra:job.num}` takes `job.num`."""
+    nodes = [config._get_node(key) for key in config if key != "hydra"]
+    texts = [*map(str, nodes), *(str(override._value) for override in overrides)]
+    return {key for text in texts for key in INTERPOLATION.findall(text)}
+
+
+def describe_job(config: DictConfig, overrides: Sequence[Override], number: int, asked: set[str]) -> None:
+    """Fill in what Hydra would say of this run as a job, and refuse to be asked what it has no answer to."""
+    job, style = config.hydra.job, config.hydra.job.config.override_dirname
+    own = [override for override in overrides if not override.is_hydra_override()]
+    plain = [override for override in own if not INTERPOLATION.search(str(override._value))]  # or it names itself
+    job.override_dirname = get_overrides_dirname(plain, style.exclude_keys, style.item_sep, style.kv_sep)
+    job.num, job.id = number, str(number)
+    config.hydra.overrides.task = [override.input_line for override in plain]
+    for key in sorted(asked):
+        if key.partition(".")[0] in ("run", "sweep") or key == "runtime.output_dir":
+            raise ValueError(f"${{hydra:{key}}} names a folder that runs don't have. {WHERE_RUNS_GO}")
+        if OmegaConf.select(config.hydra, key, default=...) is ...:
+            raise ValueError(f"${{hydra:{key}}} has no value. `workbench train --cfg hydra` lists Hydra's keys.")
