@@ -121,6 +121,7 @@ def test_confusion_counts_each_pair_of_actions(run_that_predicts):
     ax = run_that_predicts([0, 1, 1, 1]).plot_predictions(data)
     assert texts(ax) == ["1", "1", "0", "2"]
     assert (ax.get_ylabel(), ax.get_title()) == ("true", "75.0% of 4 actions match")
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["0 (recall 50%)", "1 (recall 100%)"]
 
 
 def test_continuous_actions_get_a_panel_a_dimension(run_that_predicts):

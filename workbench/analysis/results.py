@@ -16,7 +16,7 @@ from workbench.analysis.aggregate import Normalize, aggregate
 from workbench.analysis.columns import config_columns, default_columns, info_columns, kept_row
 from workbench.analysis.conclusion import conclude
 from workbench.analysis.frames import Keys, as_list, follows, labels, natural, require_columns
-from workbench.analysis.run import Factory, Run
+from workbench.analysis.run import Run
 from workbench.analysis.scores import Scores
 from workbench.config.metrics import METRICS, SHARE, Metric, describe
 from workbench.runs.records import Record
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from workbench.analysis.views.style import Panels
+    from workbench.data.envs.source import EnvLike
+    from workbench.models.networks.custom import Factory
 
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
@@ -52,8 +54,8 @@ class Results:
     def __init__(
         self,
         records: Sequence[Record],
-        models: Mapping[str, Factory] | None = None,
-        envs: Mapping[str, object] | None = None,
+        models: Mapping[str, "Factory"] | None = None,
+        envs: Mapping[str, "EnvLike"] | None = None,
     ) -> None:
         """`models` and `envs` are the user's own, by run id, for the runs whose folders can't hold them."""
         if not records:

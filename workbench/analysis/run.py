@@ -1,9 +1,8 @@
 """One run: its config, its epochs, its policy and where that policy errs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,18 @@ from workbench.analysis.wording import LITERAL, facts_table
 from workbench.runs.records import Record
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from workbench.analysis.views.style import Panels
+    from workbench.data.demonstrations import Demonstrations
+    from workbench.data.envs.source import EnvLike
+    from workbench.data.episodes import Episodes
+    from workbench.models.networks.custom import Factory
     from workbench.models.policy import Policy
 
-Factory = Callable[..., Any]
+    Data = Episodes | Demonstrations | str | PathLike[str]
+
+READING = ("observations", "actions", "action_kind", "rewards", "bad_rows", "layout")  # never allow_pickle
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,40 +32,54 @@ class Run(Record):
     """A run's `path`, `config`, `info` and `epochs`. One from `Results.best` says why, in `metric` and `reason`."""
 
     setting: str = ""
-    model: Factory | None = None
+    model: "Factory | None" = None
     metric: str | None = None
     reason: str | None = None
-    env: object = None
+    env: "EnvLike | None" = None
 
-    def policy(self, model: Factory | None = None) -> "Policy":
+    def policy(self, model: "Factory | None" = None) -> "Policy":
         """The trained policy. `model` is the factory of your own model, for results that were loaded from disk."""
         from workbench.models.policy import load_policy
 
         return load_policy(self.path, model=model or self.model)
 
-    def predictions(self, data: Any) -> pd.DataFrame:
-        """The `true` and `predicted` action at each `step` of `data`, a row a `dimension` if they are continuous."""
+    def predictions(self, data: "Data") -> pd.DataFrame:
+        """The `true` and `predicted` action at each `step` of `data`.
+
+        An action of several numbers or choices has a row for each `dimension`.
+        """
+        return self._predictions(self._read(data))
+
+    def plot_predictions(self, data: "Data", ax: "Panels" = None) -> "Axes | np.ndarray":
+        """Draw `predictions(data)`: a confusion matrix for each choice, or predicted against true actions."""
+        from workbench.analysis.views import actions
+
+        episodes = self._read(data)
+        table = self._predictions(episodes)
+        if episodes.discrete:
+            return actions.draw_confusion(table, ax)
+        names = [episodes.action_name(index) for index in range(episodes.action_dim)]
+        return (actions.draw_choices if episodes.choices else actions.draw_numbers)(table, names, ax)
+
+    def _read(self, data: "Data") -> "Episodes":
+        """A file is read as this run's own was."""
         from workbench.data.reading.loading import read_dataset
 
-        keys = ("observations", "actions", "action_kind") if isinstance(data, str | PathLike) else ()
-        data = read_dataset(data, **{key: self.config["dataset"].get(key) for key in keys})
+        keys = self.config["dataset"] if isinstance(data, str | PathLike) else {}
+        return read_dataset(data, **{key: keys[key] for key in READING if keys.get(key) is not None})
+
+    def _predictions(self, data: "Episodes") -> pd.DataFrame:
         predicted = self.policy().predict(data)
         if predicted.shape != data.actions.shape:
             raise ValueError(f"Expected actions of shape {predicted.shape}, got {data.actions.shape}. Check the data.")
+        # Compare labels, not indices: this data may lack a class that the policy was trained on.
+        if names := self.info["data"].get("action_labels"):
+            predicted = np.take(names, predicted)
         if data.discrete:
-            # Compare labels, not indices: this data may lack a class that the policy was trained on.
-            names = self.info["data"].get("action_labels")
-            predicted = np.take(names, predicted) if names else predicted
             return pd.DataFrame({"step": np.arange(len(data)), "true": data.raw_actions, "predicted": predicted})
-        (step, dimension), true = np.indices(predicted.shape).reshape(2, -1), data.actions.ravel()
-        return pd.DataFrame({"step": step, "dimension": dimension, "true": true, "predicted": predicted.ravel()})
-
-    def plot_predictions(self, data: Any, ax: Any = None) -> Any:
-        """Draw `predictions(data)`: a confusion matrix, or predicted against true actions."""
-        from workbench.analysis.views import plots
-
-        table = self.predictions(data)
-        return plots.draw_actions(table, ax) if "dimension" in table else plots.draw_confusion(table, ax)
+        step, dimension = np.indices(predicted.shape).reshape(2, -1)
+        columns = {"true": data.raw_actions.ravel(), "predicted": predicted.ravel()}
+        return pd.DataFrame({"step": step, "dimension": dimension, **columns})
 
     def _facts(self) -> dict[str, str]:
         last = kept_row(self)

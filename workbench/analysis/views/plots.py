@@ -1,4 +1,4 @@
-"""Plots of final scores and of a policy's actions. Each draws a table that the user can have too."""
+"""Plots of final scores. Each draws a table that the user can have too."""
 
 import numpy as np
 import pandas as pd
@@ -7,11 +7,10 @@ from matplotlib.axes import Axes
 from workbench.analysis.frames import categories, labels, number
 from workbench.analysis.scores import Scores
 from workbench.analysis.views.colors import PALETTE
-from workbench.analysis.views.style import INK, Panels, mark, panels, plain
+from workbench.analysis.views.style import Panels, cells_size, draw_cells, mark, panels, plain
 from workbench.analysis.wording import better
 
 VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c", "no score": "#8c8c8c"}
-MOST_CELLS, MOST_POINTS = 200, 5000
 
 
 def draw_comparison(scores: Scores, top: int, ax: Panels) -> np.ndarray:
@@ -19,7 +18,8 @@ def draw_comparison(scores: Scores, top: int, ax: Panels) -> np.ndarray:
     groups, metric = dict(scores.groups()), scores.metric
     keys = [key for key in scores.varied if key not in scores.apart]
     height = len(groups) * (1.2 + 0.3 * max(len(group.table[:top]) for group in groups.values()))
-    axes = panels(len(groups), 1, (8, height), ax)[:, 0]
+    width = max(8, 6 + 0.07 * labels(scores.table, keys, named=False).str.len().max())
+    axes = panels(len(groups), 1, (width, height), ax)[:, 0]
     for panel, (scale, group) in zip(axes, groups.items(), strict=True):
         shown = group.table[:top].fillna({"verdict": "no score"})
         seeds = group.runs.loc[group.runs["status"] == "done", ["setting", metric]]
@@ -54,52 +54,8 @@ def draw_heatmap(scores: Scores, x: str | None, ax: Panels) -> Axes:
     # Colours go by rank, so that one terrible setting doesn't make all the others look alike.
     rank = pd.Series(scores.kind.sign * means.to_numpy().ravel()).rank(method="dense", pct=True)
     shades = pd.DataFrame(rank.to_numpy().reshape(means.shape), means.index, means.columns)
-    panel = _draw_cells(shades, texts, ax)
+    panel = panels(1, 1, cells_size(shades), ax)[0, 0]
+    draw_cells(panel, shades, texts)
     failures = ", † has failed runs" if table["failed"].any() else ""
     panel.set_title(plain(f"mean {scores.metric}: darker is better{failures}"), fontsize=10)
-    return panel
-
-
-def draw_confusion(predictions: pd.DataFrame, ax: Panels) -> Axes:
-    """How often each true action was taken for each other. A row's shades sum to one."""
-    counts = pd.crosstab(predictions["true"], predictions["predicted"])
-    names = counts.index.union(counts.columns)
-    counts = counts.reindex(index=names.rename("true"), columns=names.rename("predicted"), fill_value=0)
-    shares = counts.div(counts.sum(axis=1), axis=0)
-    panel = _draw_cells(shares, counts.map("{:,}".format), ax)
-    panel.set_title(f"{np.trace(counts) / len(predictions):.1%} of {len(predictions):,} actions match", fontsize=10)
-    return panel
-
-
-def draw_actions(predictions: pd.DataFrame, ax: Panels) -> np.ndarray:
-    """Predicted against true actions, a panel a dimension."""
-    dimensions = predictions.groupby("dimension")
-    rows = -(-dimensions.ngroups // 4)
-    columns = -(-dimensions.ngroups // rows)
-    axes = panels(rows, columns, (2.8 * columns + 0.8, 2.8 * rows + 0.6), ax).ravel()
-    for panel, (dimension, steps) in zip(axes, dimensions, strict=False):
-        shown = steps.sample(min(len(steps), MOST_POINTS), random_state=0)
-        panel.scatter(shown["true"], shown["predicted"], s=5, color=PALETTE[0], alpha=0.3, lw=0, rasterized=True)
-        panel.axline([steps["true"].mean()] * 2, slope=1, color=INK, lw=0.8)
-        error = np.square(steps["true"] - steps["predicted"]).mean()
-        panel.set_title(f"action {dimension}: squared error {number(error)}", fontsize=10)
-        panel.set(xlabel="true", ylabel="predicted")
-        panel.set_aspect("equal", "datalim")
-    for panel in axes[dimensions.ngroups :]:
-        panel.set_visible(False)
-    return axes[: dimensions.ngroups]
-
-
-def _draw_cells(shades: pd.DataFrame, texts: pd.DataFrame, ax: Panels) -> Axes:
-    """A table of `texts` on `shades` from 0 to 1. One too large to read is drawn without them."""
-    rows, columns = shades.shape
-    panel = panels(1, 1, (min(0.8 * columns + 3.2, 14), min(0.34 * rows + 2, 12)), ax)[0, 0]
-    panel.imshow(shades, cmap="Blues", vmin=0, vmax=1.15, aspect="auto", interpolation="nearest")
-    for (y, x), shade in np.ndenumerate(shades) if shades.size <= MOST_CELLS else ():
-        panel.text(x, y, texts.iat[y, x], color="white" if shade > 0.65 else "black", ha="center", va="center", size=9)
-    for axis, names, most in ((panel.xaxis, shades.columns, 14), (panel.yaxis, shades.index, 50)):
-        ticks = range(0, len(names), -(-len(names) // most))
-        axis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
-        axis.set_label_text(plain(names.name))
-    panel.spines[:].set_visible(False)
     return panel

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from workbench.analysis.frames import number
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None  # what a plot's `ax` may be
 INK = "#555555"
+MOST_CELLS = 200  # that have room for their text
 
 
 def panels(rows: int, columns: int, size: tuple[float, float], ax: Panels, **margins: float) -> np.ndarray:
@@ -49,3 +51,22 @@ def mark(ax: Axes, references: Mapping[str, float], vertical: bool = False) -> N
         point, shift = ((at, 0), 3 + 10 * i) if vertical else ((1, at), 3 - 12 * (i % 2))
         side = "right" if point[0] > 0.5 else "left"
         ax.annotate(text, point, (0, shift), "axes fraction", "offset points", ha=side, size=8, color=INK)
+
+
+def cells_size(shades: pd.DataFrame) -> tuple[float, float]:
+    """The width and height, in inches, that `draw_cells` needs."""
+    rows, columns = shades.shape
+    names = max(0, 0.07 * max(len(str(name)) for name in shades.index) - 1)  # room for long ones
+    return min(0.8 * columns + 3.2, 14) + names, min(0.34 * rows + 2, 12)
+
+
+def draw_cells(panel: Axes, shades: pd.DataFrame, texts: pd.DataFrame) -> None:
+    """A table of `texts` on `shades` from 0 to 1. One too large to read is drawn without them."""
+    panel.imshow(shades, cmap="Blues", vmin=0, vmax=1.15, aspect="auto", interpolation="nearest")
+    for (y, x), shade in np.ndenumerate(shades) if shades.size <= MOST_CELLS else ():
+        panel.text(x, y, texts.iat[y, x], color="white" if shade > 0.65 else "black", ha="center", va="center", size=9)
+    for axis, names, most in ((panel.xaxis, shades.columns, 14), (panel.yaxis, shades.index, 50)):
+        ticks = range(0, len(names), -(-len(names) // most))
+        axis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
+        axis.set_label_text(plain(names.name))
+    panel.spines[:].set_visible(False)

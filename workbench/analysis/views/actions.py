@@ -1,0 +1,72 @@
+"""Where a policy departs from the demonstrations. Each plot draws `Run.predictions`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from workbench.analysis.frames import number
+from workbench.analysis.views.colors import PALETTE
+from workbench.analysis.views.style import INK, Panels, cells_size, draw_cells, panels, plain
+
+MOST_COLUMNS, MOST_POINTS = 4, 5000
+
+
+def draw_confusion(predictions: pd.DataFrame, ax: Panels) -> Axes:
+    """How often each true action was taken for each other, with each one's recall."""
+    counts = _counts(predictions)
+    panel = panels(1, 1, cells_size(counts), ax)[0, 0]
+    _draw_counts(panel, counts)
+    panel.set_title(f"{np.trace(counts) / len(predictions):.1%} of {len(predictions):,} actions match", fontsize=10)
+    return panel
+
+
+def draw_choices(predictions: pd.DataFrame, names: Sequence[str], ax: Panels) -> np.ndarray:
+    """A confusion matrix for each of a step's choices."""
+    each = [_counts(steps) for _, steps in predictions.groupby("dimension")]
+    width, height = cells_size(max(each, key=len))
+    axes = _panel_each(len(names), (width - 1.6, height - 0.6), ax)
+    for panel, name, counts in zip(axes, names, each, strict=True):
+        _draw_counts(panel, counts)
+        panel.set_title(f"{plain(name)}: {np.trace(counts) / counts.to_numpy().sum():.1%} match", fontsize=10)
+    return axes
+
+
+def draw_numbers(predictions: pd.DataFrame, names: Sequence[str], ax: Panels) -> np.ndarray:
+    """Predicted against true actions, a panel a dimension."""
+    axes = _panel_each(len(names), (2.8, 2.8), ax)
+    for panel, name, (_, steps) in zip(axes, names, predictions.groupby("dimension"), strict=True):
+        shown = steps.sample(min(len(steps), MOST_POINTS), random_state=0)
+        panel.scatter(shown["true"], shown["predicted"], s=5, color=PALETTE[0], alpha=0.3, lw=0, rasterized=True)
+        panel.axline([steps["true"].mean()] * 2, slope=1, color=INK, lw=0.8)
+        error = np.square(steps["true"] - steps["predicted"]).mean()
+        panel.set_title(f"{plain(name)}: squared error {number(error)}", fontsize=10)
+        panel.set(xlabel="true", ylabel="predicted")
+        panel.set_aspect("equal", "datalim")
+    return axes
+
+
+def _counts(predictions: pd.DataFrame) -> pd.DataFrame:
+    counts = pd.crosstab(predictions["true"], predictions["predicted"])
+    names = counts.index.union(counts.columns)
+    return counts.reindex(index=names.rename("true"), columns=names.rename("predicted"), fill_value=0)
+
+
+def _draw_counts(panel: Axes, counts: pd.DataFrame) -> None:
+    """A row's shades sum to one, and the share on the diagonal is that class's recall."""
+    shares = counts.div(counts.sum(axis=1), axis=0)
+    recalls = ["no steps" if math.isnan(recall) else f"recall {recall:.0%}" for recall in np.diag(shares)]
+    rows = pd.Index([f"{name} ({recall})" for name, recall in zip(counts.index, recalls, strict=True)], name="true")
+    draw_cells(panel, shares.set_axis(rows), counts.map("{:,}".format))
+
+
+def _panel_each(n: int, size: tuple[float, float], ax: Panels) -> np.ndarray:
+    """`n` panels of this size, in rows of at most four."""
+    rows = math.ceil(n / MOST_COLUMNS)
+    columns = math.ceil(n / rows)
+    axes = panels(rows, columns, (size[0] * columns + 0.8, size[1] * rows + 0.6), ax).ravel()
+    for spare in axes[n:]:
+        spare.set_visible(False)
+    return axes[:n]
