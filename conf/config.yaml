@@ -49,6 +49,8 @@ rerun: false
 workers: null
 max_runs: 10000
 objective: null
+max_seeds: null
+tolerance: 0
 
 hydra:
   output_subdir: null

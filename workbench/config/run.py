@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
-from workbench.config.values import BelowOne, Count, Flag, Keys, Text, UpToOne, Whole, described, satisfies
+from workbench.config.values import BelowOne, Count, Flag, Keys, NotNegative, Text, UpToOne, Whole, described, satisfies
 
 
 def _stays_inside(name: str) -> bool:
@@ -27,6 +27,8 @@ class Housekeeping(Keys):
     workers: Count | None
     max_runs: Count
     objective: Text | None
+    max_seeds: Count | None = None
+    tolerance: NotNegative = 0
 
     @property
     def folder(self) -> Path:

@@ -1,10 +1,11 @@
 """A sweep's folder as a whole: which runs it holds, and what the latest sweep called them.
 
-Labels and the objective change no id, so a run that is reused keeps the config that first asked for it. sweep.json
+Labels and the way of judging change no id, so a run that is reused keeps the config that first asked for it. sweep.json
 holds the latest, and `read_sweep` applies them.
 """
 
 import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,9 @@ SELECTION = ("top_fraction", "max_episodes", "val_split")
 class _Latest(pydantic.BaseModel):
     format: int = FORMAT
     objective: str | None = None
+    race: dict[str, int | float] = pydantic.Field(
+        default_factory=dict
+    )  # the keys of the latest sweep that had `max_seeds`
     datasets: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)  # the labels, by `_data_key`
 
 
@@ -59,16 +63,29 @@ def read_sweep(folder: Path) -> list[Record]:
         keys = record.config["dataset"]
         keys.update(labels.setdefault(_data_key(record.config, record.about), {"name": keys["name"]}))
         if latest:
-            record.config["objective"] = latest.objective
+            record.config.update(latest.race, objective=latest.objective)
     return list(records.values())
 
 
+def data_copy(folder: Path, variable: str, name: str) -> Path:
+    """Where a sweep keeps data that came from no file, and that its command calls `variable`."""
+    return folder / "data" / variable / (re.sub(r"[^\w -]", "_", name)[:100] + ".npz")
+
+
+def data_copies(folder: Path) -> dict[str, Path]:
+    """Those files, by their variables."""
+    return {path.parent.name: path for path in folder.glob("data/data_*/*.npz") if path.parent.name.isidentifier()}
+
+
 def _updated(folder: Path, runs: Sequence[RunFolder]) -> _Latest:
-    datasets = dict((_read_latest(folder) or _Latest()).datasets)
+    latest, config = _read_latest(folder) or _Latest(), runs[0].config
+    datasets = dict(latest.datasets)
     for run in runs:
         datasets[_data_key(run.config, run.info)] = {key: run.config["dataset"][key] for key in ("name", "env")}
-    objective = runs[0].config["objective"]
-    return _Latest(objective=None if objective is None else str(objective), datasets=datasets)
+    # A race's extra seeds stay in the folder, so its stricter verdicts outlast a later sweep that doesn't race.
+    race = {key: config.get(key, 0) for key in ("max_seeds", "tolerance")} if config.get("max_seeds") else latest.race
+    objective = None if config["objective"] is None else str(config["objective"])
+    return _Latest(objective=objective, race=race, datasets=datasets)
 
 
 def _read_latest(folder: Path) -> _Latest | None:

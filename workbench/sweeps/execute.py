@@ -18,10 +18,11 @@ from workbench.sweeps.hydra.search import search
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import Objects, PlannedRun, Planner
 from workbench.sweeps.progress import Progress
+from workbench.sweeps.seeds import check_judging, further_runs
 from workbench.sweeps.train import Tick, train_job
 from workbench.sweeps.workers import Workers, can_send
 
-Watcher = Callable[[Sequence[PlannedRun]], None]  # called now and then while the runs train
+Watcher = Callable[[Callable[[], list[Record]]], None]  # is handed a way to read the runs, now and then as they train
 
 
 def execute(
@@ -34,8 +35,30 @@ def execute(
 ) -> list[Record]:
     master, planner = composer.master(overrides, multirun), Planner(objects, command)
     if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        if master.get("max_seeds") is not None:
+            raise ValueError("max_seeds adds seeds to a grid, and this sweeper chooses its own runs. Leave one out.")
         return search(composer, master, overrides, partial(train_configs, planner))
-    return train_configs(planner, composer.expand(master, overrides), find_launcher(composer, master), watch)
+    configs, launcher = composer.expand(master, overrides), find_launcher(composer, master)
+    records = train_configs(planner, configs, launcher, watch)
+    return _race(planner, records, launcher, watch) if configs[0].get("max_seeds") else records
+
+
+def _race(planner: Planner, records: list[Record], launcher: Launcher | None, watch: Watcher | None) -> list[Record]:
+    """Add rounds of seeds for as long as they could decide something. A round that is in the store costs nothing."""
+
+    def watch_all(read: Callable[[], list[Record]]) -> None:
+        if watch:
+            watch(lambda: [*records, *read()])
+
+    while configs := further_runs(records):
+        if (total := len(records) + len(configs)) > configs[0]["max_runs"]:
+            planner.notify(
+                f"No more seeds are added: the next round would make {total:,} runs, which is over max_runs."
+            )
+            break
+        records = [*records, *train_configs(planner, configs, launcher, watch_all)]
+    _tell(planner)
+    return records
 
 
 def train_configs(
@@ -43,6 +66,7 @@ def train_configs(
 ) -> list[Record]:
     """Check these runs, train those that aren't in the store yet, and return them all."""
     asked = planner.plan(configs)
+    check_judging(asked)
     runs = [reruns.staged(run) for run in asked]
     unfinished = {run.path: run for run in runs if not run.is_finished(warn=True)}
     free = free_memory()
@@ -61,8 +85,9 @@ def train_configs(
             if (left := [run for run in job.runs if run.path in unfinished])
         ]
         fitting = max(1, free // max(job.run_bytes * len(job.runs) for job in jobs))
+        show = partial(watch, partial(_records_so_far, runs)) if watch else None
         try:
-            with Progress(list(unfinished.values()), partial(watch, runs) if watch else None) as progress:
+            with Progress(list(unfinished.values()), show) as progress:
                 _train_jobs(jobs, min(workers, len(jobs), fitting), launcher, progress.tick)
         except OSError:
             runs[0].require_sweep()  # the cause, where the folder has gone
@@ -77,7 +102,7 @@ def train_configs(
     return records
 
 
-def records_so_far(runs: Sequence[PlannedRun]) -> list[Record]:
+def _records_so_far(runs: Sequence[PlannedRun]) -> list[Record]:
     """The runs that have started, under the labels that this sweep gave them."""
     configs = {run.path: run.config for run in _once(runs) if run.path.exists()}
     return [replace(record, config=configs[record.path]) for record in store.read_runs(configs)]

@@ -16,6 +16,7 @@ from workbench.analysis.results import Results
 from workbench.analysis.scores import Scores
 from workbench.analysis.wording import facts_table, scrolling, summarise
 from workbench.runs.files import write_atomically
+from workbench.runs.sweep import data_copies
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -93,9 +94,15 @@ def _data(results: Results) -> Iterator[str]:
 def _to_reproduce(results: Results) -> Iterator[str]:
     yield "<h2>To reproduce</h2>"
     infos = [run.about for run in results]
-    for cwd, command in dict.fromkeys((about.cwd, about.command) for about in infos):
-        if command:
-            yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(str(command))}</pre>"
+    folders = {(about.cwd, about.command): run.path.parents[1] for about, run in zip(infos, results, strict=True)}
+    for (cwd, command), folder in folders.items():
+        if not command:
+            continue
+        if not command.startswith("workbench "):
+            copies = [(name, str(path)) for name, path in data_copies(folder).items() if name in command]
+            loads = [f"{name} = wb.load_dataset({path!r})" for name, path in copies]
+            command = "\n".join(["import workbench as wb", *loads, command])
+        yield f"<p>In <code>{escape(str(cwd))}</code>:</p><pre>{escape(command)}</pre>"
     versions = dict.fromkeys(f"{name} {v}" for about in infos for name, v in about.versions.items())
     yield f"<p>{escape(', '.join(versions))}</p>"
 

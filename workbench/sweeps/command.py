@@ -1,0 +1,76 @@
+"""A call of `wb.sweep` as Python that runs again, for the report."""
+
+import keyword
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from workbench.data.demonstrations import Demonstrations
+from workbench.data.episodes import Episodes
+from workbench.data.reading.loading import read_dataset
+from workbench.runs.sweep import data_copy
+
+MOST_BYTES = 2**28  # of observations that are copied into the sweep's folder
+
+
+class Command:
+    """The call's `text`, and the data that only a copy can bring back."""
+
+    def __init__(self, overrides: Sequence[str], axes: Mapping[str, object]) -> None:
+        self._imports: list[str] = []
+        self._undefined: list[str] = []
+        self._copies: dict[str, Episodes] = {}  # by the variable that stands for each
+        call = self._call("wb.sweep", overrides, axes)
+        note = [f"# First define {', '.join(dict.fromkeys(self._undefined))} as before."] if self._undefined else []
+        self.text = "\n".join([*dict.fromkeys(self._imports), *note, call])
+
+    def keep_data(self, folder: Path) -> None:
+        """Save the data that came from no file in the sweep's folder, where the report finds it."""
+        for variable, data in self._copies.items():
+            if not (path := data_copy(folder, variable, data.name or "data")).exists():
+                data.save(path)
+
+    def _call(self, function: str, values: Sequence[object], named: Mapping[str, object]) -> str:
+        arguments = [self._code(value) for value in values]
+        for key, value in named.items():
+            is_name = key.isidentifier() and not keyword.iskeyword(key)
+            arguments.append(f"{key}={self._code(value)}" if is_name else f"**{self._code({key: value})}")
+        return f"{function}({', '.join(arguments)})"
+
+    def _code(self, value: object) -> str:
+        if isinstance(value, np.ndarray | np.generic):
+            return self._code(value.tolist())
+        if isinstance(value, Episodes | Demonstrations):
+            return self._data(value)
+        if isinstance(value, Mapping):
+            return f"{{{', '.join(f'{self._code(key)}: {self._code(inner)}' for key, inner in value.items())}}}"
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(self._code, value))}]"
+        if isinstance(value, os.PathLike):
+            self._imports.append("from pathlib import Path")
+            return f"Path({os.fspath(value)!r})"
+        if value is None or isinstance(value, bool | int | float | str | range):
+            return repr(value)
+        return self._name(value)
+
+    def _data(self, value: Episodes | Demonstrations) -> str:
+        data = read_dataset(value)
+        variable = f"data_{data.fingerprint()[:12]}"
+        if data.observations.nbytes <= MOST_BYTES:
+            self._copies[variable] = data
+        else:
+            self._undefined.append(variable)
+        return variable
+
+    def _name(self, value: object) -> str:
+        """The user's function, class or env: imported where it can be, and otherwise left for them to define."""
+        name = str(getattr(value, "__name__", type(value).__name__.lower()))
+        module = str(getattr(value, "__module__", "__main__"))
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is value:
+            self._imports.append(f"from {module} import {name}")
+            return name
+        self._undefined.append(name if name.isidentifier() else "your_function")
+        return self._undefined[-1]
