@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from workbench.data.actions import Label, read_actions
 from workbench.data.arrays import counted, listed
-from workbench.data.envs.source import EnvSource
+from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.parts import Part, Parts, check_categories, has_keys, in_words, is_plain, meet
 
@@ -28,7 +28,7 @@ def fitted(data: Episodes, env: EnvSource) -> Episodes:
         check_categories(data.observations, parts)
     except ValueError as error:
         raise ValueError(f"The data doesn't fit {env.name}: {error}. {ADVICE}") from None
-    notices = data.notices
+    notices = tuple(notice for notice in data.notices if not notice.startswith(NO_ROLLOUTS))
     has_dict = not all(key.isdigit() for name in parts for key in name.split("/"))
     if len(parts) > 1 and has_keys(parts) and has_dict and is_plain(data.parts) and not _share_names(data.parts, parts):
         notices += (

@@ -237,5 +237,5 @@ def _copied(value: Any) -> Any:
 def _failure(name: str, method: str, seed: int, error: Exception) -> ValueError:
     return ValueError(
         f"The env {name} failed in {method}, in the episode of seed {seed}: {type(error).__name__}: "
-        f"{str(error).rstrip('.')}. Fix the env, or train without rollouts: eval.episodes=0."
+        f"{str(error).rstrip('.')}. Fix the env, or pass another as env=."
     )

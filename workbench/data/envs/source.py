@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import pickle
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -11,7 +10,8 @@ from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.data.arrays import listed
-from workbench.data.envs.facts import EnvFacts, layers, name_of
+from workbench.data.envs.copies import Copies, changed_settings
+from workbench.data.envs.facts import EnvFacts, name_of
 from workbench.data.envs.recipe import Recipe
 from workbench.data.envs.registry import Lookups, are_current, registered, remembering
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gymnasium.envs.registration import EnvSpec
 
 EnvLike: TypeAlias = "str | EnvSpec | Env[Any, Any] | Callable[[], Env[Any, Any]] | EnvSource"
+NO_ROLLOUTS = "No rollouts."  # starts a notice that giving the data an env takes back
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,25 +88,20 @@ class EnvSource:
         return self._make(dict(self.pin[1]) if self.pin else {}, options)
 
     def pinned(self) -> "EnvSource":
-        """This source with its facts and the registrations that it uses, as a worker needs it. Makes the env once."""
-        if self.pin:
-            return self
-        latest = vars(self).get("_latest")
-        if latest is None or not are_current(latest.pin[1]):
-            found: Lookups = {}
-            with closing(self._make(found, {})) as env:
-                latest = vars(self)["_latest"] = replace(self, pin=(EnvFacts.of(env), found))
-        return latest
+        """This source with its facts and the registrations that it uses, as a worker needs it."""
+        if self.factory:  # what a function makes may have changed, and nothing would show it
+            vars(self).pop("_latest", None)
+        return replace(self, pin=self._probed())
 
     @property
     def facts(self) -> EnvFacts:
-        """The env's spaces and time limit. Raises a ValueError if the env can't be made."""
-        return self._pinned_state()[0]
+        """The env's spaces and time limit, from an env made once. Raises a ValueError if it can't be made."""
+        return self._probed()[0]
 
     def problem(self) -> str | None:
         """Why the env can't be made in this process, and what to do. None if it can."""
         try:
-            self.pinned()
+            self._probed()
         except ValueError as error:
             return str(error)
         return None
@@ -114,9 +110,11 @@ class EnvSource:
         """The code and values that decide how the env behaves. One env gives the same, however it was named."""
         from gymnasium.envs.registration import EnvSpec
 
-        found = dict(self._pinned_state()[1])
+        found = dict(self.pinned()._probed()[1])
         made_by: object = self.factory
-        if made_by is None:
+        if isinstance(self.factory, Copies):
+            made_by = self.factory.settled()
+        elif made_by is None:
             made_by = _behaviour(self.recipe.applied_to(found.pop(self._id)))
         others = [_behaviour(each) if isinstance(each, EnvSpec) else each for _, each in sorted(found.items())]
         return made_by, *others
@@ -138,10 +136,15 @@ class EnvSource:
     def _id(self) -> str:
         return self.name.rpartition(":")[2]
 
-    def _pinned_state(self) -> tuple[EnvFacts, Lookups]:
-        pin = self.pinned().pin
-        assert pin is not None
-        return pin
+    def _probed(self) -> tuple[EnvFacts, Lookups]:
+        if self.pin:
+            return self.pin
+        latest = vars(self).get("_latest")
+        if latest is None or not are_current(latest[1]):
+            found: Lookups = {}
+            with closing(self._make(found, {})) as env:
+                latest = vars(self)["_latest"] = EnvFacts.of(env), found
+        return latest
 
     def _spelt_out(self) -> dict[str, Any]:
         """`to_json`, with what the registration leaves unsaid filled in."""
@@ -173,17 +176,6 @@ class EnvSource:
                 return gymnasium.make(spec, **{"disable_env_checker": True, **options})
         except Exception as error:  # the env is the user's code, and may raise anything
             raise ValueError(f"Can't make the env {self.name!r}: {_cause(error)}") from error
-
-
-@dataclass(frozen=True)
-class Copies:
-    """A factory for an env that no recipe can make: copies of it as it was given."""
-
-    pickled: bytes = field(repr=False)
-    classes: tuple[type, ...]  # of its layers, whose code the bytes may only name
-
-    def __call__(self) -> "Env[Any, Any]":
-        return pickle.loads(self.pickled)
 
 
 def _imported(text: str) -> Any:
@@ -234,22 +226,19 @@ def _of_spec(spec: "EnvSpec") -> EnvSource:
 
 
 def _of_env(env: "Env[Any, Any]") -> EnvSource:
-    import cloudpickle
-
-    spec, recipe = env.unwrapped.spec, Recipe.of_env(env)
+    name, spec, recipe = name_of(env), env.unwrapped.spec, Recipe.of_env(env)
+    needs = list(recipe.needs)
     if spec is None or not _is_registered(spec):
-        recipe = replace(recipe, needs=(*recipe.needs, "its own class"))
-    if not recipe.needs:
-        return _shortest(EnvSource(name_of(env), recipe))
-    try:
-        copies = Copies(cloudpickle.dumps(env), tuple(map(type, layers(env))))
-    except Exception as error:
-        return EnvSource(name_of(env), recipe, partial(_refuse_to_copy, str(error)))
-    return EnvSource(name_of(env), recipe, copies)
-
-
-def _refuse_to_copy(reason: str) -> "Env[Any, Any]":
-    raise ValueError(f"it can't be copied ({reason}). Pass a function that makes it as env=")
+        needs.append("its own class")
+    elif "needs" not in recipe.to_json():
+        try:
+            with closing(EnvSource(name, recipe).make()) as fresh:
+                needs += [f"its own {setting}" for setting in changed_settings(env, fresh)]
+        except ValueError:  # such as an env that holds a device, which a second one can't open
+            needs.append("the object itself")
+        if not needs:
+            return _shortest(EnvSource(name, recipe))
+    return EnvSource(name, replace(recipe, needs=tuple(needs)), Copies.of(env))
 
 
 def _of_factory(factory: "Callable[[], Env[Any, Any]]") -> EnvSource:
@@ -259,7 +248,7 @@ def _of_factory(factory: "Callable[[], Env[Any, Any]]") -> EnvSource:
         recipe = Recipe.of_env(env)
         recipe = replace(recipe, needs=(*recipe.needs, "the function that makes it"))
         source = EnvSource(name_of(env), recipe, factory)
-        vars(source)["_latest"] = replace(source, pin=(EnvFacts.of(env), found))
+        vars(source)["_latest"] = EnvFacts.of(env), found
     return source
 
 

@@ -1,5 +1,6 @@
 """From `Episodes` to a table whose names the readers understand."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,8 @@ from workbench.data.reading import names
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_INDEXED = re.compile(r"(.+)\[(\d+)\]$")
 
 
 def to_frame(data: Episodes) -> "pd.DataFrame":
@@ -34,7 +37,7 @@ def to_frame(data: Episodes) -> "pd.DataFrame":
 def observation_columns(data: Episodes) -> list[str]:
     """The values' own names, with `obs_` before them where they would be read as something else."""
     if has_keys(data.parts):
-        return [f"obs/{_underscored(name)}" for name in value_names(data.parts)]
+        return ["obs/" + _INDEXED.sub(r"\1_\2", name) for name in value_names(data.parts)]
     own = [_underscored(data.observation_name(index)) for index in range(data.obs_dim)]
     has_role = any(names.is_bookkeeping(name) or names.is_outcome(name) or names.is_next(name) for name in own)
     if not has_role and not names.matching(own, [*names.OBSERVATIONS, *names.ACTIONS]) and len(set(own)) == len(own):
@@ -60,9 +63,7 @@ def _readable(own: list[str], prefix: str, patterns: list[str]) -> list[str]:
 
 def _underscored(name: str) -> str:
     """`goal[0]` as `goal_0`. A vector that is just called the observation or the action has one spelling."""
-    stem, bracket, index = name.removesuffix("]").rpartition("[")
-    if not (bracket and index.isdigit()):
-        stem, index = name, ""
+    stem, index = (match[1], match[2]) if (match := _INDEXED.fullmatch(name)) else (name, "")
     if names.matching([stem], names.OBSERVATIONS[:1]):
         return f"obs_{index or 0}"
     if names.matching([stem], names.ACTIONS[:1]):

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.data.actions import read_actions
 from workbench.data.arrays import listed
 from workbench.data.envs.fitting import fitted, with_env
+from workbench.data.envs.source import NO_ROLLOUTS
 from workbench.data.episodes import Episodes
 from workbench.data.parts import UNNAMED, Part, Parts, columns_of, has_keys, value_names
 from workbench.data.reading import frames
@@ -100,7 +101,7 @@ def pick(data: Episodes, observations: Observed | None, actions: Columns | None,
             return with_env(data, env) if data.action_kind == env.facts.action_kind else fitted(data, env)
         except ValueError:
             pass
-    notice = f"The chosen columns are not what {env.name} gives and takes, so there are no rollouts. Pass env= for one."
+    notice = f"{NO_ROLLOUTS} The chosen columns are not those of {env.name}. Pass an env that fits them as env=."
     return replace(data, env=None, notices=(*data.notices, notice))
 
 
@@ -128,9 +129,10 @@ def _pick_observations(data: Episodes, wanted: Observed) -> tuple[Episodes, bool
     for spelling in (own, frames.observation_columns(data), [f"obs_{index}" for index in range(data.obs_dim)]):
         places |= {name: [index] for index, name in enumerate(spelling) if name not in places}
     values = data.observations
-    items = [item for each in wanted.values() for item in as_list(each)] if isinstance(wanted, Mapping) else None
+    lists = wanted.values() if isinstance(wanted, Mapping) else [wanted]
+    asked = {item for each in lists for item in as_list(each)} - places.keys()
     for name in ("episode", "step", "reward"):  # the other columns of `to_frame`, which may be observed too
-        if name in (items or as_list(wanted)) and name not in places and name in (frame := data.to_frame()):  # type: ignore[arg-type]
+        if name in asked and name in (frame := data.to_frame()):
             places[name] = [values.shape[1]]
             values, own = np.column_stack([values, frame[name].to_numpy(np.float32)]), [*own, name]
     find = _finder("observations", data.obs_dim, places)
@@ -142,14 +144,16 @@ def _pick_observations(data: Episodes, wanted: Observed) -> tuple[Episodes, bool
         parts, own_names = _surviving_parts(data.parts, picked, own), tuple(own[place] for place in picked)
     if not picked:
         raise ValueError("observations: name at least one column.")
-    has_successors = data.successors is not None and max(picked) < data.obs_dim
-    successors = data.successors.take(picked, axis=1) if data.successors is not None and has_successors else None
     is_same = picked == list(range(data.obs_dim))
     if is_same and not isinstance(wanted, Mapping):
         return data, True
     meets_by_name = all(part.is_key for part in parts.values()) and _env_has_keys(data)
-    changes = {"observations": values.take(picked, axis=1), "successors": successors}
-    return replace(data, **changes, parts=parts, observation_names=own_names), is_same or meets_by_name  # type: ignore[arg-type]
+    successors = None
+    if data.successors is not None and max(picked) < data.obs_dim:
+        successors = data.successors.take(picked, axis=1)
+    values = values.take(picked, axis=1)
+    data = replace(data, observations=values, successors=successors, parts=parts, observation_names=own_names)
+    return data, is_same or meets_by_name
 
 
 def _env_has_keys(data: Episodes) -> bool:

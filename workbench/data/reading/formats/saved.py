@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data.envs.source import EnvSource
+from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import ARRAY_FIELDS, Episodes
 from workbench.data.parts import parts_from_json, parts_to_json
 from workbench.data.reading.formats import READERS
@@ -56,5 +56,5 @@ def read(archive: "np.lib.npyio.NpzFile") -> Episodes:
         parts=parts_from_json(header.get("parts", [])),
         observation_names=tuple(header.get("observation_names", ())),
         action_names=tuple(header.get("action_names", ())),
-        notices=(f"No rollouts. {env.problem()}",) if env and env.recipe.needs else (),
+        notices=(f"{NO_ROLLOUTS} {env.problem()}",) if env and env.recipe.needs else (),
     )
