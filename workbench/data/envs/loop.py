@@ -51,6 +51,12 @@ class _Trail:
     actions: list[Any] = field(default_factory=list)
     infos: list[dict[str, Any]] = field(default_factory=list)
 
+    def note_success(self, info: dict[str, Any]) -> None:
+        for key in ("success", "is_success"):
+            if key in info and not self.success:
+                value = info[key]
+                self.success = bool(value.any() if isinstance(value, np.ndarray) else value)
+
     def finish(self, seed: int, obs_dim: int) -> Rollout:
         seen = np.array(self.observations, np.float32).reshape(len(self.observations), obs_dim)
         return Rollout(
@@ -110,11 +116,15 @@ def play_in(
     latest: list[Any] = [None] * len(envs)  # the env's own observations
     trails = [_Trail() for _ in envs]
 
-    def remember(index: int, observation: object) -> None:
-        latest[index] = _copied(observation)
+    def remember(index: int, observation: object, step: tuple[object, dict[str, Any]] | None = None) -> None:
+        if raw:
+            latest[index] = _copied(observation)
         if keep:
             trails[index].observations.append(observations[index].copy())
             trails[index].raw_observations.append(_copied(observation))
+        if keep and step:
+            trails[index].actions.append(step[0])
+            trails[index].infos.append(_copied(step[1]))
 
     if reset:
         reset(seeds)
@@ -127,29 +137,28 @@ def play_in(
         raise _failure(name, "reset", seed, error) from error
 
     limit = facts.time_limit or STEP_CAP
-    running = [(index, _stepper(env), trails[index]) for index, env in enumerate(envs)]
+    running = [(index, _stepper(env), trails[index].rewards) for index, env in enumerate(envs)]
+    remembers = keep or raw
     for count in range(1, limit + 1):
-        commands, has_ended = to_commands(act(list(latest) if raw else observations.copy())), False
+        commands = to_commands(act(list(latest) if raw else observations.copy()))
+        sent = _copied(commands) if keep else commands
         try:
-            for index, step, trail in running:
-                if keep:
-                    trail.actions.append(_copied(commands[index]))
+            for index, step, rewards in running:
                 observation, reward, terminated, truncated, info = step(commands[index])
                 observations[index] = to_flat(observation) if to_flat else observation
-                trail.rewards.append(reward if type(reward) is float else float(np.asarray(reward).item()))
-                if info and not trail.success and ("success" in info or "is_success" in info):
-                    trail.success = bool(np.any(info.get("success")) or np.any(info.get("is_success")))
-                if keep or raw:
-                    remember(index, observation)
-                    trail.infos += [_copied(info)] if keep else []
+                rewards.append(reward if isinstance(reward, float) else float(np.asarray(reward).item()))
+                if info:
+                    trails[index].note_success(info)
+                if remembers:
+                    remember(index, observation, (sent[index], info))
                 if terminated or truncated:
-                    trail.end, has_ended = (bool(terminated), bool(truncated) or count == limit), True
+                    trails[index].end = bool(terminated), bool(truncated) or count == limit
                     running = [each for each in running if each[0] != index]
         except Exception as error:
             raise _failure(name, "step", seeds[index], error) from error
         if after_step:
             after_step()
-        if has_ended and not running:
+        if not running:
             break
     return [trail.finish(int(seed), obs_dim) for trail, seed in zip(trails, seeds, strict=True)]
 
@@ -198,7 +207,7 @@ def _commander(space: "Space[Any]", count: int) -> Callable[[ArrayLike], Any]:
 
     shape, dtype = (count, *(space.shape or ())), np.dtype(space.dtype)
     bounds = (space.low, space.high) if isinstance(space, Box) else None
-    is_discrete = isinstance(space, Discrete)
+    is_discrete, is_whole = isinstance(space, Discrete), dtype.kind != "f"
 
     def to_commands(actions: ArrayLike) -> Any:
         try:
@@ -207,10 +216,10 @@ def _commander(space: "Space[Any]", count: int) -> Callable[[ArrayLike], Any]:
             raise ValueError(f"The env takes an action from {space}, and the policy answered {actions!r}.") from None
         if is_discrete:
             return array.tolist()
-        if dtype.kind != "f" and array.dtype.kind == "f":
+        if is_whole and array.dtype.kind == "f":
             array = array.round()
         if bounds:
-            array = np.minimum(np.maximum(array, bounds[0]), bounds[1])
+            return np.minimum(np.maximum(array, bounds[0]), bounds[1]).astype(dtype, copy=False)
         return array.astype(dtype)
 
     return to_commands
