@@ -94,3 +94,21 @@ def test_the_wheel_carries_the_configs(tmp_path):
     command = [sys.executable, "-m", "workbench", "train", "--info", "searchpath", "algo=iql"]
     shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert str(tmp_path / "workbench" / "conf") in shown.stdout
+
+
+def test_the_whole_env_and_the_parts_can_be_named_in_a_shell(capsys):
+    light = ["--env-kwargs", "{g: 2e0, max_episode_steps: 5}"]
+    assert main(["collect", "pendulum", "--episodes", "1", "--out", "a.npz", *light]) == 0
+    data = wb.load_dataset("a.npz")
+    assert (len(data), data.env_source.make().unwrapped.g) == (5, 2)
+
+    Path("b.csv").write_text('x,y,state,action_0,action_1\n1,2,"[3, 4, 5]",0,1\n2,3,"[4, 5, 6]",1,1\n')
+    capsys.readouterr()
+    main(["inspect", "b.csv", "--env", "own_envs:reach", "--observations", "pos=x,pos=y,goal=state[1:]"])
+    assert "pos (2), goal (2)" in capsys.readouterr().out
+    main(["inspect", "b.csv", "--action-kind", "multi", "--json"])
+    assert json.loads(capsys.readouterr().out)["action_kind"] == "multi"
+    for wrong in ("g=2", "{g:2}", "{g: [", "3"):
+        with pytest.raises(SystemExit):
+            main(["inspect", "a.npz", "--env-kwargs", wrong])
+        assert "expected names and values" in capsys.readouterr().err

@@ -7,6 +7,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,8 +90,8 @@ def inspect(args: argparse.Namespace) -> int:
     from workbench.data.checks import describe
     from workbench.data.reading.loading import read_dataset
 
-    options = {key: vars(args)[key] for key in ("env", "observations", "actions", "action_kind", "allow_pickle")}
-    data = read_dataset(args.file, **options)
+    keys = ("env", "env_kwargs", "observations", "actions", "action_kind", "allow_pickle")
+    data = read_dataset(args.file, **{key: vars(args)[key] for key in keys})
     findings = data.check()
     if args.json:
         found = [dataclasses.asdict(finding) for finding in findings]
@@ -106,10 +107,10 @@ def collect(args: argparse.Namespace) -> int:
 
     if policy := EXPERTS.get(args.policy):
         env = args.env or policy.env
-        built_in(args.policy).with_env(env)  # refuses an env that the expert wasn't written for
+        built_in(args.policy).with_env(env, args.env_kwargs)  # refuses an env that the expert can't play
     else:
         env = (policy := _policy(Path(args.policy), args.model)).fitting_env(args.env)
-    data = wb.collect(env, policy, args.episodes, args.seed)
+    data = wb.collect(env, policy, args.episodes, args.seed, env_kwargs=args.env_kwargs)
     data.save(args.out)
     print(f"Wrote {data.num_episodes} episodes, {len(data):,} steps, mean return {data.returns.mean():.2f}: {args.out}")
     return 0
@@ -129,6 +130,28 @@ def _policy(run: Path, model: str | None) -> Any:
 
 def _columns(text: str) -> list[str | int]:
     return [int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))]
+
+
+def _observations(text: str) -> list[str | int] | dict[str, list[str | int]]:
+    """Columns, or `part=column` for each. A part that is named again gets that column too."""
+    pairs = [item.partition("=") for item in text.split(",")]
+    if not all(equals for _, equals, _ in pairs):
+        return _columns(text)
+    parts: dict[str, list[str | int]] = {}
+    for name, _, column in pairs:
+        parts.setdefault(name.strip(), []).extend(_columns(column))
+    return parts
+
+
+def _arguments(text: str) -> dict[str, object]:
+    from omegaconf import OmegaConf
+    from yaml import YAMLError
+
+    with suppress(YAMLError, ValueError, AssertionError, OSError):  # OmegaConf reads 1e-3 as a number, as Hydra does
+        arguments = OmegaConf.to_container(OmegaConf.create(text))
+        if isinstance(arguments, dict) and all(str(key).isidentifier() for key in arguments):
+            return {str(key): value for key, value in arguments.items()}
+    raise argparse.ArgumentTypeError(f"expected names and values, as in '{{g: 2.0, map_name: 8x8}}', got {text!r}")
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -171,10 +194,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add = command("inspect", inspect)
     add("file", metavar="FILE", help="a file, a folder, or a built-in dataset's name")
     add("--json", action="store_true", help="print JSON")
-    add("--env", help="the Gymnasium env that the data comes from")
-    add("--observations", type=_columns, metavar="A,B", help="the observation's columns, where the file doesn't say")
+    add("--env", help="the env that the data comes from: a Gymnasium id, or module:function")
+    add("--env-kwargs", type=_arguments, metavar="'{A: 1}'", help="the arguments that go with the env's id")
+    add("--observations", type=_observations, metavar="A,B", help="its columns; or its parts, as pos=state[0:2],goal=B")
     add("--actions", type=_columns, metavar="A,B", help="the action's columns")
-    add("--action-kind", choices=["discrete", "continuous"], help="where the values leave it open")
+    add("--action-kind", choices=["discrete", "continuous", "multi"], help="where the values leave it open")
     add("--allow-pickle", action="store_true", help="read a pickle, which can run any code")
 
     add = command("collect", collect)
@@ -182,7 +206,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--out", type=Path, metavar="FILE", required=True, help="an .npz file")
     add("--episodes", type=int, default=20, help="default: %(default)s")
     add("--seed", type=int, default=0, help="of the first episode; default: %(default)s")
-    add("--env", help="default: the policy's own")
+    add("--env", help="a Gymnasium id, or module:function; default: the policy's own")
+    add("--env-kwargs", type=_arguments, metavar="'{A: 1}'", help="the arguments that go with the env's id")
 
     add = command("export", export)
     add("run", type=Path, metavar="RUN", help="<output_dir>/<name>/runs/<id>")
