@@ -54,11 +54,15 @@ class Copies:
 
     def settled(self) -> "Env[Any, Any]":
         """A copy to compare or to hash: one that doesn't show in which episode the env was when it was given."""
+        from gymnasium.wrappers import PassiveEnvChecker
+
         with closing(self()) as env, suppress(Exception):  # a reset that fails is reported where episodes are played
             env.reset(seed=0)
         vars(env.unwrapped).pop("_np_random", None)  # each episode seeds it anew
         for layer in layers(env)[1:]:
             vars(layer)["_cached_spec"] = None  # filled in whenever someone first looks at the spec
+            if type(layer) is PassiveEnvChecker:  # it notes which methods it has seen called
+                vars(layer).update({name: True for name in vars(layer) if name.startswith(("checked_", "close_"))})
         return env
 
 
