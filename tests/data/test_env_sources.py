@@ -198,6 +198,7 @@ def test_an_env_that_needs_an_argument_costs_only_the_rollouts(tmp_path, monkeyp
         (lambda: 3, None, "must return a gymnasium.Env"),
         (lambda: 1 / 0, None, "ZeroDivisionError"),
         ("no_such_module:make", None, "No module named"),
+        ("own_envs:raech", None, "no function or env named raech"),
         ("Pendulum-v1", {"gravity": 2}, "unexpected keyword argument 'gravity'"),
         (reach, {"steps": 2}, "env_kwargs goes with an id"),
     ],

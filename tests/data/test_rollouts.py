@@ -13,6 +13,7 @@ from workbench.data.envs.loop import GROUP, play, try_out
 from workbench.data.envs.scores import episode_table, mean_scores
 from workbench.data.envs.source import EnvSource
 from workbench.data.reading.loading import read_dataset
+from workbench.runs.code import fingerprint
 
 
 def steer(batch):
@@ -66,6 +67,7 @@ def test_a_wrapped_maze_of_ones_own_is_scored_in_that_maze():
     env = Slow(gymnasium.make("PointMaze_UMaze-v3", maze_map=maze, max_episode_steps=70))
     data = wb.collect(env, seek, 6, raw=True)
     table = episode_table(play(data.env_source.pinned(), lambda all: [seek(each) for each in all], range(6), raw=True))
+    assert fingerprint(data.env_source.ingredients())  # though each maze is built in a temporary file
     expected = by_hand(env, seek, range(6))
     np.testing.assert_allclose(np.column_stack(list(table.values())), expected)
     assert (data.successes.tolist(), 0 < data.successes.mean() < 1) == (expected[:, 3].tolist(), True)
@@ -163,3 +165,9 @@ def test_successes_and_bootstrap_ends_stay_with_their_episodes(tmp_path):
     mixed = wb.concat(plain, data)
     assert (mixed.successes, np.flatnonzero(mixed.bootstrap_ends).tolist()) == (None, [8])
     assert "successes were left out" in mixed.notices[-1]
+
+
+@pytest.mark.parametrize("action", [None, [1, 2], [np.nan]])
+def test_a_policy_that_answers_no_action_is_told_so(action):
+    with pytest.raises(ValueError, match="policy answered"):
+        wb.collect("Pendulum-v1", lambda _: action, 1)

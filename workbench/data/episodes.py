@@ -210,6 +210,11 @@ class Episodes:
             raise ValueError(f"{purpose} needs episodes, and this data is bare pairs. Add episode ids or done flags.")
 
     def demonstrations(self) -> Demonstrations:
+        if self.choices:
+            raise ValueError(
+                "Demonstrations hold one discrete choice a step, and this data has several. Pick one with "
+                "load_dataset(data, actions=[0], action_kind='discrete'), or train on them all with sweep."
+            )
         return Demonstrations(self.observations, self.actions)
 
     def select(self, episode_indices: Sequence[int] | np.ndarray) -> "Episodes":

@@ -53,17 +53,28 @@ class Copies:
         return Unpickler(io.BytesIO(self.pickled)).load()
 
     def settled(self) -> "Env[Any, Any]":
-        """A copy to compare or to hash: one that doesn't show in which episode the env was when it was given."""
-        from gymnasium.wrappers import PassiveEnvChecker
-
+        """A copy that doesn't show in which episode the env was when it was given."""
         with closing(self()) as env, suppress(Exception):  # a reset that fails is reported where episodes are played
             env.reset(seed=0)
-        vars(env.unwrapped).pop("_np_random", None)  # each episode seeds it anew
-        for layer in layers(env)[1:]:
-            vars(layer)["_cached_spec"] = None  # filled in whenever someone first looks at the spec
-            if type(layer) is PassiveEnvChecker:  # it notes which methods it has seen called
-                vars(layer).update({name: True for name in vars(layer) if name.startswith(("checked_", "close_"))})
         return env
+
+    def ingredients(self) -> tuple[object, ...]:
+        """Each layer's class and attributes, less those that change nothing in an episode."""
+        from gymnasium.utils import EzPickle
+        from gymnasium.wrappers import PassiveEnvChecker
+
+        def state(layer: "Env[Any, Any]") -> dict[str, Any]:
+            # A copy of an EzPickle is made from its arguments alone. The rest may be a simulator, or a temporary file.
+            attributes = layer.__getstate__() if isinstance(layer, EzPickle) else vars(layer)
+            return {name: attributes[name] for name in sorted(attributes.keys() - {"env"})}
+
+        copy = self.settled()
+        for layer in layers(copy):  # a wrapper's function may lead back to any of them
+            if type(layer) is PassiveEnvChecker:
+                layer.__dict__ = {"env": layer.env}
+            vars(layer).pop("_np_random", None)
+            vars(layer).pop("_cached_spec", None)
+        return tuple((type(layer), state(layer)) for layer in layers(copy))
 
 
 def changed_settings(env: "Env[Any, Any]", fresh: "Env[Any, Any]") -> list[str]:

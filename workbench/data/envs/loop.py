@@ -212,6 +212,8 @@ def _commander(space: "Space[Any]", count: int) -> Callable[[ArrayLike], Any]:
     def to_commands(actions: ArrayLike) -> Any:
         try:
             array = np.asarray(actions).reshape(shape)
+            if array.dtype.kind not in "biuf":
+                raise ValueError("not numbers")
         except ValueError:
             raise ValueError(f"The env takes an action from {space}, and the policy answered {actions!r}.") from None
         if is_discrete:

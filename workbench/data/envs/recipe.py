@@ -121,7 +121,7 @@ class Recipe:
         words = [f"{key}={text if len(text := repr(value)) <= 30 else '...'}" for key, value in self.kwargs.items()]
         if self.time_limit is not None:
             words.append("no time limit" if self.time_limit == NO_LIMIT else f"at most {self.time_limit} steps")
-        return listed([*words, *(name for name, _ in self.wrappers or ()), *self.needs])
+        return listed([*words, *(name for name, _ in self.wrappers or ())])
 
 
 def _wrapper_class(name: str) -> type | None:

@@ -85,10 +85,13 @@ def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts) ->
     terminated, truncated = np.zeros(last[-1] + 1, bool), np.zeros(last[-1] + 1, bool)
     terminated[last] = [rollout.terminated for rollout in rollouts]
     truncated[last] = [rollout.truncated for rollout in rollouts]
-    actions = read_actions(joined("actions"), facts.action_kind, facts.choices)
+    taken = joined("actions")
+    if not np.isfinite(taken).all():
+        raise ValueError(f"The policy answered NaN or infinity in {env.name}. Fix the policy, and record again.")
+    actions = read_actions(taken, facts.action_kind, facts.choices)
     return Episodes(
         observations=floats("observations", joined("observations")),
-        actions=actions.values if facts.choices else floats("actions", actions.values),
+        actions=actions.values,
         rewards=floats("rewards", joined("rewards")),
         terminated=terminated,
         truncated=truncated,

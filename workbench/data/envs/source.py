@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -113,7 +113,7 @@ class EnvSource:
         found = dict(self.pinned()._probed()[1])
         made_by: object = self.factory
         if isinstance(self.factory, Copies):
-            made_by = self.factory.settled()
+            made_by = self.factory.ingredients()
         elif made_by is None:
             made_by = _behaviour(self.recipe.applied_to(found.pop(self._id)))
         others = [_behaviour(each) if isinstance(each, EnvSpec) else each for _, each in sorted(found.items())]
@@ -124,7 +124,8 @@ class EnvSource:
         return self.to_json() == other.to_json() or self._spelt_out() == other._spelt_out()
 
     def __str__(self) -> str:
-        return f"{self.name} with {details}" if (details := str(self.recipe)) else self.name
+        text = f"{self.name} with {details}" if (details := str(self.recipe)) else self.name
+        return f"{text} (needs {listed(self.recipe.needs)})" if self.recipe.needs else text
 
     def __repr__(self) -> str:
         return f"EnvSource({str(self)!r})"
@@ -190,10 +191,14 @@ def _imported(text: str) -> Any:
     except Exception as error:
         advice = " Install its package, or put its folder on PYTHONPATH." if isinstance(error, ImportError) else ""
         raise ValueError(f"Can't make the env {text!r}: {type(error).__name__}: {error}.{advice}") from error
-    if name not in gymnasium.registry:
-        with suppress(AttributeError):
-            return reduce(getattr, name.split("."), module)
-    return text
+    if "-v" in name or "/" in name or name in gymnasium.registry:
+        return text
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        if any(spec.name == name for spec in gymnasium.registry.values()):  # an id without its version
+            return text
+        raise ValueError(f"Can't make the env {text!r}: {module_name} has no function or env named {name}.") from None
 
 
 def _recipe_of(spec: "EnvSpec") -> Recipe:

@@ -86,8 +86,8 @@ def _declare_parts(table: Table, space: dict[str, Any], is_hdf5: bool) -> None:
         if stored not in table.columns or leaf.get("type") not in ("Box", "Discrete", "MultiBinary", "MultiDiscrete"):
             continue
         name = "/".join(["observations", *map(str, path)])
-        table.columns[name] = column = table.columns.pop(stored)
-        shape = tuple(leaf.get("shape", column.shape[1:]))
+        table.columns = {name if key == stored else key: column for key, column in table.columns.items()}
+        shape = tuple(leaf.get("shape", table.columns[name].shape[1:]))
         if leaf["type"] == "Discrete":
             table.parts[name] = Part((), "category", leaf["n"], leaf["start"], bool(path))
         elif leaf["type"] == "Box" and leaf["dtype"] == "uint8" and len(shape) in (2, 3):
