@@ -10,7 +10,7 @@ from workbench.data.reading.loading import read_dataset
 RNG = np.random.default_rng(0)
 X, Y, NOISE = RNG.normal(size=(3, 600))
 CLASSES, EPISODES = RNG.integers(3, size=600), np.arange(600) // 50
-CLEAN = {"x": X, "y": Y, "action": CLASSES, "reward": np.ones(600), "episode": EPISODES}
+CLEAN = {"x": X, "y": Y, "action": CLASSES, "reward": 10 + Y, "episode": EPISODES}
 
 
 @pytest.mark.parametrize("actions", [CLASSES, (X > 0).astype(int), X + Y])

@@ -96,10 +96,10 @@ class ContinuousReplayBuffer(_Ring):
 
     @classmethod
     def from_episodes(cls, episodes: "Episodes") -> Self:
-        """Every step, but for those that didn't terminate and whose next observation is unknown."""
-        if episodes.discrete:
+        """Every step, but for those that bootstrap from a next observation that is unknown."""
+        if episodes.action_kind != "continuous":
             raise ValueError("A ContinuousReplayBuffer needs continuous actions, and this data's are discrete.")
-        steps = _transitions(episodes)
+        steps, _ = _transitions(episodes)
         buffer = cls(len(steps[0]), episodes.obs_dim, episodes.action_dim)
         buffer.extend(*steps[:5])
         return buffer
@@ -158,9 +158,10 @@ class SequenceReplayBuffer(_Ring):
     def from_episodes(cls, episodes: "Episodes") -> Self:
         """The same steps that a ContinuousReplayBuffer keeps. A discrete action is its index, in one column."""
         episodes.require_episodes("A SequenceReplayBuffer")
-        steps = _transitions(episodes)
-        buffer = cls(len(steps[0]), episodes.obs_dim, episodes.action_dim)
-        buffer.extend(*steps)
+        steps, ends = _transitions(episodes)
+        buffer = cls(len(ends), episodes.obs_dim, episodes.action_dim)
+        buffer._write(len(ends), *steps)
+        buffer._begin_episodes(np.flatnonzero(ends) + 1)  # not at each `terminated`: some only end the bootstrap
         return buffer
 
     def push(
@@ -249,16 +250,17 @@ def _draw(rng: Rng, high: int, batch_size: int) -> np.ndarray:
     return (generator.random(whole("batch_size", batch_size, least=0)) * high).astype(np.intp)
 
 
-def _transitions(episodes: "Episodes") -> list[np.ndarray]:
-    """The six fields of the steps that can be learned from."""
+def _transitions(episodes: "Episodes") -> tuple[list[np.ndarray], np.ndarray]:
+    """The six fields of the steps that can be learned from, and which of those steps end an episode."""
     if episodes.rewards is None:
         raise ValueError("A replay buffer needs rewards, and this data has none. Cloning works without them.")
     following = episodes.next_observations
     unknown = np.isnan(following[:, 0])
-    following[unknown] = episodes.observations[unknown]  # where kept, the step terminated: it is never bootstrapped
-    kept = episodes.terminated | ~unknown
+    following[unknown] = episodes.observations[unknown]  # where kept, the step is never bootstrapped
+    dones = episodes.terminated if episodes.bootstrap_ends is None else episodes.terminated | episodes.bootstrap_ends
+    kept = dones | ~unknown
     if not kept.any():
         raise ValueError("No step has a known next observation. Give the data episodes or next observations.")
     truncated = episodes.truncated | np.append(~kept[1:], False) & ~episodes.terminated
-    fields = [episodes.observations, episodes.actions, episodes.rewards, following, episodes.terminated, truncated]
-    return [field[kept] for field in fields]
+    fields = [episodes.observations, episodes.actions, episodes.rewards, following, dones, truncated]
+    return [field[kept] for field in fields], (episodes.terminated | truncated)[kept]

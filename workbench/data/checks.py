@@ -1,17 +1,20 @@
 """What in a dataset would spoil cloning, and what to do about it."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.data.actions import Label
 from workbench.data.arrays import counted, listed
-from workbench.data.envs import env_facts
 from workbench.data.episodes import Episodes
 
 SAMPLE = 20_000  # rows that the costlier checks look at
+UNEXPLAINED = 0.01  # a column that leaves less of the action's variance than this gives it away
+MOST_PAIRED = 2000  # observation values among which differences are tried
 Rows = np.ndarray
 
 
@@ -30,7 +33,7 @@ def check(data: Episodes) -> list[Finding]:
     if not len(data):
         return []
     rows = np.arange(len(data)) if len(data) <= SAMPLE else np.random.default_rng(0).integers(len(data), size=SAMPLE)
-    checks = (_redundant_columns, _leaks, _action_range, _repeated_actions, _episodes)
+    checks = (_redundant_columns, _lost_digits, _leaks, _classes, _action_range, _rewards, _repeated_actions, _episodes)
     return sorted((finding for each in checks for finding in each(data, rows)), key=lambda found: not found.serious)
 
 
@@ -58,19 +61,81 @@ def _redundant_columns(data: Episodes, rows: Rows) -> Iterator[Finding]:
         yield Finding("duplicate_columns", False, f"Duplicate observation columns: {listed(duplicates)}.", advice)
 
 
+def _lost_digits(data: Episodes, rows: Rows) -> Iterator[Finding]:
+    """Columns so far from zero that float32's own steps are about as large as theirs, such as a Unix clock."""
+    rows = rows[rows > 0]
+    coarse: list[str] = []
+    tables = [(data.observations, data.observation_name)]
+    tables += [(data.actions, data.action_name)] if data.action_kind == "continuous" else []
+    for values, name in tables:
+        now, before = values[rows], values[rows - 1]
+        for index in np.flatnonzero(np.abs(now).min(axis=0, initial=np.inf) >= 16).tolist() if len(rows) else ():
+            column = now[:, index]
+            steps = np.abs(column - before[:, index]) / np.spacing(np.abs(column))
+            if np.median(steps[steps > 0]) <= 8 if steps.any() else np.abs(column).max() > 2**24:
+                coarse.append(name(index))
+    if coarse:
+        problem = f"Digits are lost in float32, which keeps about seven, in {listed(coarse)}."
+        advice = "Subtract the first value or the mean before saving, or leave them out with observations=[...]."
+        yield Finding("lost_precision", True, problem, advice)
+
+
 def _leaks(data: Episodes, rows: Rows) -> Iterator[Finding]:
-    """Columns with nearly all of their variance explained by the action."""
-    if len(rows) < 10 * max(2, data.num_actions):
-        return
-    columns, actions = _standardised(data.observations[rows]), data.actions[rows]
-    if data.discrete:
-        counts = np.bincount(actions).clip(min=1)
-        explained = np.array([(np.bincount(actions, column) ** 2 / counts).sum() for column in columns.T]) / len(rows)
+    """Columns, or differences of two, that share nearly all of their variance with the action."""
+    if data.action_kind == "continuous":
+        leaks, followers = _continuous_leaks(data, rows) if len(rows) >= 20 else ([], [])
     else:
-        explained = ((columns.T @ _standardised(actions) / len(rows)) ** 2).max(axis=1)
-    if leaks := [data.observation_name(index) for index in np.flatnonzero(explained > 0.99).tolist()]:
+        leaks, followers = _discrete_leaks(data, rows), []
+    if leaks:
         advice = "If it isn't known before acting, leave it out with observations=[...]: the policy would only copy it."
         yield Finding("action_leak", True, f"The observation gives the action away in {listed(leaks)}.", advice)
+    if followers:
+        problem = f"The action stays close to {listed(followers)}, as a position that is commanded does."
+        advice = "A policy that stands still then has a low error too, so judge by rollouts."
+        yield Finding("action_near_observation", False, problem, advice)
+
+
+def _discrete_leaks(data: Episodes, rows: Rows) -> list[str]:
+    columns = _standardised(data.observations[rows])
+    explained = np.zeros(data.obs_dim)
+    for actions, classes in _choices(data):
+        if len(rows) >= 10 * max(2, len(classes)):
+            counts = np.bincount(taken := actions[rows]).clip(min=1)
+            between = [(np.bincount(taken, column) ** 2 / counts).sum() / len(rows) for column in columns.T]
+            explained = np.maximum(explained, between)
+    return [data.observation_name(index) for index in np.flatnonzero(explained > 1 - UNEXPLAINED).tolist()]
+
+
+def _continuous_leaks(data: Episodes, rows: Rows) -> tuple[list[str], list[str]]:
+    """What gives the action away, and what merely trails an action that moves slowly, as a teleoperated joint does."""
+    rows = rows[: max(2000, 4_000_000 // data.obs_dim**2)]
+    observations = data.observations[rows] - data.observations[rows].mean(axis=0, dtype=np.float64)
+    actions = _standardised(data.actions[rows])
+    shared = observations.T @ actions / len(rows)  # [obs_dim, action_dim]
+    variances = observations.var(axis=0)
+    gaps = None  # the variance of each difference of two columns
+    if data.obs_dim <= MOST_PAIRED:
+        gaps = variances[:, None] + variances - 2 * observations.T @ observations / len(rows)
+        gaps[gaps <= 1e-12 * variances] = np.inf
+    following = _following_rows(data, rows)
+    moves = (data.actions[following] - data.actions[following - 1]).astype(np.float64) ** 2
+    changes = moves.sum(axis=0) / max(1, len(moves)) / data.actions[rows].var(axis=0, dtype=np.float64).clip(min=1e-30)
+
+    leaks: list[str] = []
+    followers: list[str] = []
+    for covariance, change in zip(shared.T, changes, strict=True):
+        left = 1 - covariance**2 / variances.clip(min=1e-30)
+        suspects = {data.observation_name(index): left[index] for index in np.flatnonzero(left < UNEXPLAINED).tolist()}
+        if gaps is not None and not suspects:
+            left = 1 - (covariance[:, None] - covariance) ** 2 / gaps
+            left[covariance[:, None] <= covariance] = 1  # each pair once, the way round that the action is
+            if left.min() < UNEXPLAINED:
+                one, other = divmod(int(left.argmin()), data.obs_dim)
+                suspects = {f"{data.observation_name(one)} - {data.observation_name(other)}": left.min()}
+        for name, unexplained in suspects.items():
+            trails = change < 0.5 and unexplained > 1e-4 * change  # a copy is exact, however slowly the action moves
+            (followers if trails else leaks).append(name)
+    return list(dict.fromkeys(leaks)), list(dict.fromkeys(followers))
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
@@ -78,36 +143,82 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return centred / centred.std(axis=0).clip(min=1e-30)
 
 
+def _following_rows(data: Episodes, rows: Rows) -> Rows:
+    """Those that aren't the first of an episode."""
+    return rows[(rows > 0) & ~data.terminated[rows - 1] & ~data.truncated[rows - 1]]
+
+
+def _choices(data: Episodes) -> Iterator[tuple[np.ndarray, tuple[Label, ...]]]:
+    """The actions and the classes of each choice a step. Continuous actions have none."""
+    if data.action_kind != "continuous":
+        yield from zip(data.actions.reshape(len(data), -1).T, data.choices or (data.classes,), strict=True)
+
+
+def _classes(data: Episodes, rows: Rows) -> Iterator[Finding]:
+    rare, dominant, alike, top = [], [], [], 0.0
+    for choice, (actions, classes) in enumerate(_choices(data)):
+        prefix = f"{data.action_name(choice)}=" if data.choices else ""
+        shares = np.bincount(actions, minlength=len(classes)) / len(data)
+        is_rare = (shares < min(0.02, 0.1 / len(classes))) & ((shares > 0) | (data.env is not None))
+        rare += [f"{prefix}{classes[index]!r} ({shares[index]:.2%})" for index in np.flatnonzero(is_rare)]
+        if 0.8 < shares.max() < 1:
+            dominant.append(f"{prefix}{classes[shares.argmax()]!r} in {shares.max():.0%} of the steps")
+            top = max(top, shares.max())
+        alike += _alike(classes)
+    if rare:
+        advice = "The policy may never learn to take them. Record more of the situations that need them."
+        yield Finding("rare_actions", False, f"Rare actions: {listed(rare)}.", advice)
+    if dominant:
+        problem = f"The classes are imbalanced: the action is {listed(dominant)}."
+        advice = (
+            "A policy that never does anything else has a low error. "
+            "Train with algo.class_weight=balanced, and judge by val_balanced_error."
+        )
+        yield Finding("class_imbalance", bool(top > 0.9), problem, advice)
+    if alike:
+        advice = "Each is its own action. If some mean the same, spell them one way."
+        yield Finding("similar_labels", True, f"Action labels that look alike: {listed(alike)}.", advice)
+
+
+def _alike(classes: Sequence[Label]) -> list[str]:
+    """The labels that differ only in letter case, a full stop or Unicode form. The last is shown with escapes."""
+    shown = {label: unicodedata.normalize("NFKC", label) for label in classes if isinstance(label, str)}
+    plain = {
+        label: re.sub(r"[\u200b-\u200d\ufe0f\ufeff]", "", text).casefold().rstrip(".") for label, text in shown.items()
+    }
+    spellings = Counter(plain.values())
+    return [ascii(label) for label in plain if spellings[plain[label]] > 1]
+
+
 def _action_range(data: Episodes, rows: Rows) -> Iterator[Finding]:
-    if data.discrete:
-        shares = np.bincount(data.actions, minlength=data.num_actions) / len(data)
-        is_rare = (shares < min(0.02, 0.1 / data.num_actions)) & ((shares > 0) | (data.env is not None))
-        if rare := [f"{data.classes[index]!r} ({shares[index]:.2%})" for index in np.flatnonzero(is_rare)]:
-            advice = "The policy may never learn to take them. Record more of the situations that need them."
-            yield Finding("rare_actions", False, f"Rare actions: {listed(rare)}.", advice)
-        spellings = Counter(str(label).casefold().rstrip(".") for label in data.classes)
-        if alike := [repr(label) for label in data.classes if spellings[str(label).casefold().rstrip(".")] > 1]:
-            advice = "Each is its own action. If some mean the same, spell them one way."
-            yield Finding("similar_labels", True, f"Action labels that look alike: {listed(alike)}.", advice)
-    elif data.env:
-        with suppress(ValueError):  # the env isn't installed
-            low, high = env_facts(data.env).bounds or (-np.inf, np.inf)
-            outside = ((data.actions[rows] < low - 1e-5) | (data.actions[rows] > high + 1e-5)).any(axis=1).mean()
-            if outside:
-                problem = f"{outside:.1%} of the actions are outside the bounds of {data.env}."
-                advice = "Rollouts clip them. Check their units, or clip them before training."
-                yield Finding("actions_out_of_bounds", bool(outside > 0.01), problem, advice)
+    env = data.env_source
+    if data.action_kind != "continuous" or env is None or env.problem() or not env.facts.bounds:
+        return
+    low, high = env.facts.bounds
+    if outside := ((data.actions[rows] < low - 1e-5) | (data.actions[rows] > high + 1e-5)).any(axis=1).mean():
+        problem = f"{outside:.1%} of the actions are outside the bounds of {data.env}."
+        advice = "Rollouts clip them. Check their units, or clip them before training."
+        yield Finding("actions_out_of_bounds", bool(outside > 0.01), problem, advice)
+
+
+def _rewards(data: Episodes, rows: Rows) -> Iterator[Finding]:
+    """A constant reward still tells something if episodes terminate, since it then counts the steps survived."""
+    if data.rewards is None or np.ptp(data.rewards[rows]) or np.ptp(data.rewards):
+        return
+    if data.rewards[0] == 0 or not (data.terminated.any() and np.ptp(data.lengths)):
+        advice = "Offline RL and top_fraction then have nothing to go by. Check it, or pick a column with rewards=."
+        yield Finding("constant_rewards", False, f"The reward never varies: it is always {data.rewards[0]:g}.", advice)
 
 
 def _repeated_actions(data: Episodes, rows: Rows) -> Iterator[Finding]:
-    rows = rows[(rows > 0) & ~data.terminated[rows - 1] & ~data.truncated[rows - 1]]
+    rows = _following_rows(data, rows)
     if len(rows) < 20:
         return
     now, before = (data.actions[each].reshape(len(rows), -1).astype(np.float64) for each in (rows, rows - 1))
     advice = "A low error then proves little: judge by rollouts, or beside the previous-action baseline."
     if (repeats := (now == before).all(axis=1).mean()) > 0.9:
         yield Finding("repeated_actions", True, f"{repeats:.0%} of the actions repeat the previous one.", advice)
-    elif not data.discrete and ((now - before) ** 2).mean() < 0.02 * now.var(axis=0).mean():
+    elif data.action_kind == "continuous" and ((now - before) ** 2).mean() < 0.02 * now.var(axis=0).mean():
         yield Finding("repeated_actions", False, "Each action nearly repeats the previous one.", advice)
 
 

@@ -13,7 +13,8 @@ from workbench.data.envs.fitting import fitted
 from workbench.data.envs.source import EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.parts import Parts, check_categories
-from workbench.data.reading.boundaries import END_FLAGS, Arrays, cut
+from workbench.data.reading.boundaries import Arrays, cut
+from workbench.data.reading.names import END_FLAGS
 
 VECTORS = ("observations", "next_observations")
 FLAGS = (*END_FLAGS, "episode_starts", "successes", "bootstrap_ends")

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from workbench.data.arrays import Locate
+from workbench.data.arrays import Locate, rows
 
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _VECTOR = re.compile(r"([a-z][\w.]*\(|\[|\(.*,).*[\])]", re.DOTALL)  # not (1.5), which is an accountant's -1.5
@@ -17,14 +19,14 @@ _WRAPPING = re.compile(r"(dtype|device|shape)=(\(.*?\)|[^,)]+)|[\w.]*\(|[\[\])]"
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
-def is_value(cell: Any) -> bool:
+def is_value(cell: object) -> bool:
     """Whether a cell is written as a number, a truth value or a vector."""
     if not isinstance(cell, str):
         return isinstance(cell, int | float | list | tuple | np.ndarray | np.number | np.bool_)
     return any(pattern.fullmatch(cell.strip().lower()) for pattern in (_NUMBER, _VECTOR))
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, float) and cell != cell) or (isinstance(cell, str) and not cell.strip())
 
 
@@ -36,15 +38,16 @@ def is_text(values: np.ndarray) -> bool:
     return 2 * sum(map(is_value, sample)) < max(1, len(sample))
 
 
-def objects(cells: Sequence[Any]) -> np.ndarray:
+def objects(cells: Sequence[object]) -> np.ndarray:
     """One object a row, whatever their shapes."""
     return np.fromiter(cells, object, len(cells))
 
 
 def labels(name: str, values: np.ndarray, locate: Locate) -> np.ndarray:
     cells = values.ravel().tolist()
-    if (blank := next((row for row, cell in enumerate(cells) if is_blank(cell)), None)) is not None:
-        raise ValueError(f"{locate(blank)}, {name}: the cell is empty. Fix or remove the row.")
+    if (blank := next((index for index, cell in enumerate(cells) if is_blank(cell)), None)) is not None:
+        row = blank * len(values) // len(cells)
+        raise ValueError(f"{locate(row)}, {name}: the cell is empty. Fix or remove the row.")
     return np.strings.strip(np.array(cells).astype(str)).reshape(values.shape)
 
 
@@ -53,7 +56,7 @@ def numbers(name: str, values: np.ndarray, locate: Locate, decimal_comma: bool =
     if values.dtype.kind in "biufc":
         return values
     parsed = []
-    for row, cell in enumerate(values.astype(str).tolist() if values.dtype.kind in "SmM" else values.tolist()):
+    for row, cell in enumerate(_cells(values)):
         try:
             parsed.append(_parse(cell, decimal_comma))
         except (TypeError, ValueError) as error:
@@ -70,16 +73,38 @@ def numbers(name: str, values: np.ndarray, locate: Locate, decimal_comma: bool =
         raise ValueError(f"{locate(row)}, {name}: expected {usual} values, got {sizes[row]}. Fix the row.") from None
 
 
-def _parse(cell: Any, decimal_comma: bool = False) -> Any:
+def bad_rows(values: np.ndarray, is_label: bool, is_flag: bool, decimal_comma: bool) -> np.ndarray:
+    """Which rows hold what `labels` or `numbers` refuses, a value that float32 can't hold, or a flag that is none."""
+    if is_label:
+        return np.array([any(map(is_blank, row)) for row in rows(values).tolist()])
+
+    def is_good(numbers: np.ndarray) -> np.ndarray:
+        return (numbers == 0) | (numbers == 1) if is_flag else np.abs(numbers) <= np.finfo(np.float32).max
+
+    if values.dtype.kind in "biufc":
+        return np.asarray(~is_good(rows(values)).all(axis=1))
+    sizes = np.full(len(values), -1)
+    for row, cell in enumerate(_cells(values)):
+        with suppress(TypeError, ValueError):
+            if is_good(parsed := np.array(_parse(cell, decimal_comma), float)).all():
+                sizes[row] = parsed.size
+    return sizes != np.bincount(sizes[sizes >= 0], minlength=1).argmax()
+
+
+def _cells(values: np.ndarray) -> list[object]:
+    return values.astype(str).tolist() if values.dtype.kind in "SmM" else values.tolist()
+
+
+def _parse(cell: object, decimal_comma: bool = False) -> ArrayLike:
     if is_blank(cell):
         raise ValueError("a value is missing")
     if isinstance(cell, list | tuple):
         return np.array([_parse(item) for item in cell])
     if not isinstance(cell, str):
-        return cell if isinstance(cell, np.ndarray) else float(cell)
+        return cell if isinstance(cell, np.ndarray) else float(cast(float, cell))
     text = cell.strip().lower().replace("−", "-")
     if _VECTOR.fullmatch(text):
-        return [_parse(item) for item in re.split(r"[\s,;]+", _WRAPPING.sub(" ", text)) if item]
+        return np.array([_parse(item) for item in re.split(r"[\s,;]+", _WRAPPING.sub(" ", text)) if item])
     if decimal_comma and _GROUPED.fullmatch(text):
         raise ValueError(f'"{cell}" is ambiguous in a file with decimal commas: write it without the point')
     try:

@@ -1,144 +1,226 @@
-"""From a built-in's name, a path or a table in memory to `Episodes`."""
+"""From a built-in's name, paths or a table in memory to `Episodes`."""
 
+import glob
 import os
-import pickle
 import re
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from workbench.data.arrays import counted, listed
 from workbench.data.checks import describe
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.envs.experts import EXPERTS, built_in
 from workbench.data.envs.fitting import fitted
 from workbench.data.envs.source import EnvLike, EnvSource
-from workbench.data.episodes import Episodes
-from workbench.data.reading import formats
-from workbench.data.reading.assembly import check_kind
-from workbench.data.reading.columns import interpret
+from workbench.data.episodes import Episodes, concat
+from workbench.data.reading import files, names, sources
+from workbench.data.reading.assembly import assemble, check_kind
+from workbench.data.reading.columns import left_out_notice
 from workbench.data.reading.formats import minari, objects
+from workbench.data.reading.joining import join
+from workbench.data.reading.options import BadRows, Options
 from workbench.data.reading.picking import Columns, Observed, pick
-from workbench.data.reading.table import Column, Table
+from workbench.data.reading.sources import Piece
+from workbench.data.reading.steps import Steps
+from workbench.data.reading.table import Layout, NoSteps
 
-DAMAGE = (
-    ValueError,
-    TypeError,
-    OSError,
-    EOFError,
-    LookupError,
-    RecursionError,
-    zipfile.BadZipFile,
-    zlib.error,
-    pickle.UnpicklingError,
-)
+_ARGUMENTS: "WeakKeyDictionary[Episodes, dict[str, object]]" = WeakKeyDictionary()
 
 
 def load_dataset(
-    source: Any,
+    source: object,
     *,
     env: "EnvLike | None" = None,
     env_kwargs: Mapping[str, object] | None = None,
     observations: Observed | None = None,
     actions: Columns | None = None,
+    rewards: str | int | None = None,
     action_kind: str | None = None,
+    layout: Layout | None = None,
+    bad_rows: BadRows = "refuse",
     allow_pickle: bool = False,
 ) -> Episodes:
     """Read demonstrations, and show what was understood and any serious findings.
 
-    `source` is "cartpole", "pendulum", a file, a folder, a Minari id, a DataFrame or a dict of arrays. `observations`
-    and `actions` list the columns to use, by name or position, where the source doesn't say. `observations` may also
-    map each part's name to its column, or to a slice such as "state[0:2]". `action_kind` is "discrete", "continuous"
-    or "multi". `env` is an id (with `env_kwargs`), a spec, an env, or a function that makes one.
+    `source` is "cartpole", "pendulum", a file, a folder, a glob, a list of paths, a Minari id, a DataFrame, a dict of
+    arrays, or a list of steps or of episodes. `env` is an id (with `env_kwargs`), a spec, an env, or a function that
+    makes one.
+
+    `observations`, `actions` and `rewards` pick columns, by name or position, where the source doesn't say.
+    `observations` may also map each part's name to its column, or to a slice such as "state[0:2]". `action_kind` is
+    "discrete", "continuous" or "multi". `layout` says whether the first axis of nested arrays counts "episodes" or
+    "time". `bad_rows="drop"` drops the rows with a missing or unreadable value, and cuts episodes short there.
 
     A pickle can run code, so it is read only with `allow_pickle`.
     """
-    data = read_dataset(
-        source,
-        env=env,
-        env_kwargs=env_kwargs,
-        observations=observations,
-        actions=actions,
-        action_kind=action_kind,
-        allow_pickle=allow_pickle,
-    )
+    options: dict[str, Any] = {
+        "env": env,
+        "env_kwargs": env_kwargs,
+        "observations": observations,
+        "actions": actions,
+        "rewards": rewards,
+        "action_kind": action_kind,
+        "layout": layout,
+        "bad_rows": bad_rows,
+        "allow_pickle": allow_pickle,
+    }
+    data = read_dataset(source, **options)
     print(describe(data, [finding for finding in data.check() if finding.serious]))
+    if isinstance(source, str | os.PathLike) or (isinstance(source, Sequence) and _are_paths(source)):
+        defaults = read_dataset.__kwdefaults__ or {}
+        chosen = {key: value for key, value in options.items() if repr(value) != repr(defaults[key])}
+        data = replace(data)  # a built-in is one shared object
+        _ARGUMENTS[data] = {"source": source, **chosen}
     return data
 
 
+def arguments_of(data: Episodes) -> dict[str, object] | None:
+    """The source and the options that `load_dataset` made this very object from. None if it wasn't a name or paths."""
+    return _ARGUMENTS.get(data)
+
+
 def read_dataset(
-    source: Any,
+    source: object,
     *,
     env: "EnvLike | None" = None,
     env_kwargs: Mapping[str, object] | None = None,
     observations: Observed | None = None,
     actions: Columns | None = None,
+    rewards: str | int | None = None,
     action_kind: str | None = None,
+    layout: Layout | None = None,
+    bad_rows: BadRows = "refuse",
     allow_pickle: bool = False,
 ) -> Episodes:
     """`load_dataset`, without the checks or anything shown."""
     check_kind(action_kind)
+    options = Options(observations, actions, rewards, layout, bad_rows, allow_pickle)
     given_env = None if env is None else EnvSource.of(env, env_kwargs)
     if given_env:
         given_env.pinned()  # an env that can't be made is no fault of the file's
+    request = _Request(options, given_env, env_kwargs, action_kind)
 
-    def finish(found: Table | Episodes) -> Episodes:
-        own_env = given_env
-        if env_kwargs and not own_env:
-            own_env = _with_kwargs(found.env if isinstance(found, Table) else found.env_source, env_kwargs)
-        if isinstance(found, Table):
-            return interpret(found, env=own_env, observations=observations, actions=actions, action_kind=action_kind)
-        if observations is not None or actions is not None or action_kind is not None:
-            found = pick(replace(found, env=None) if own_env else found, observations, actions, action_kind)
-        if own_env:
-            return (
-                fitted(found, own_env)
-                if action_kind not in (None, own_env.facts.action_kind)
-                else found.with_env(own_env)
-            )
-        return found
-
-    if isinstance(source, Episodes | Demonstrations):
-        return finish(source if isinstance(source, Episodes) else Episodes.from_arrays(source.obs, source.actions))
-    if not isinstance(source, str | os.PathLike):
-        table = objects.to_table(source, allow_pickle)
-        for name, column in table.columns.items():  # the caller's arrays stay the caller's
-            table.columns[name] = Column.of(column.read().copy()) if not column.is_image else column
-        return finish(table)
+    if isinstance(source, Iterator | Set):
+        source = sorted(items, key=names.natural) if _are_paths(items := list(source)) else items
     if isinstance(source, str) and source in EXPERTS:
-        return finish(built_in(source))
-    path = _existing(source)
+        source = built_in(source)
+    if isinstance(source, Demonstrations):
+        source = Episodes.from_arrays(source.obs, source.actions)
+    if isinstance(source, Episodes):
+        return request.finish([source], [])
+    if isinstance(source, str | os.PathLike):
+        return _read_paths(os.fspath(source), [source], request)
+    if isinstance(source, Sequence) and _are_paths(source):
+        return _read_paths(None, source, request)
+    with files.blaming(""):
+        return request.finish(sources.read_table(objects.copied(objects.to_table(source, allow_pickle)), options), [])
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The user's options, and the last step from the pieces that were read to `Episodes`."""
+
+    options: Options
+    env: EnvSource | None
+    env_kwargs: Mapping[str, object] | None
+    action_kind: str | None
+
+    def finish(self, pieces: list[Piece], notices: list[str]) -> Episodes:
+        datasets = [self._from_saved(piece) for piece in pieces if isinstance(piece, Episodes)]
+        if steps := [piece for piece in pieces if isinstance(piece, Steps)]:
+            datasets.append(self._from_steps(join(steps) if steps[0].name else steps[0]))
+        data = datasets[0] if len(datasets) == 1 else concat(datasets)
+        return replace(data, notices=(*data.notices, *notices)) if notices else data
+
+    def _own_env(self, named: EnvSource | str | None) -> EnvSource | None:
+        """The env that the user gave, or the source's with the user's arguments."""
+        if self.env or not self.env_kwargs:
+            return self.env
+        if named is None:
+            raise ValueError("env_kwargs goes with an id, and the data names no env. Pass env= too.")
+        return EnvSource.of(EnvSource(named) if isinstance(named, str) else named, self.env_kwargs)
+
+    def _from_saved(self, data: Episodes) -> Episodes:
+        env, observations, actions = self._own_env(data.env_source), self.options.observations, self.options.actions
+        if self.options.rewards not in (None, "reward", "rewards"):
+            raise ValueError(f"rewards: built-in or saved data has no column {self.options.rewards!r}. Leave it out.")
+        if observations is not None or actions is not None or self.action_kind is not None:
+            data = pick(replace(data, env=None) if env else data, observations, actions, self.action_kind)
+        if env is None:
+            return data
+        return data.with_env(env) if self.action_kind in (None, env.facts.action_kind) else fitted(data, env)
+
+    def _from_steps(self, steps: Steps) -> Episodes:
+        about, notices = steps.about, list(steps.about.notices)
+        if steps.bad_rows:
+            notices.append(self._about_bad_rows(steps))
+        if about.left_out:
+            notices.append(left_out_notice(about.left_out))
+        data = assemble(
+            steps.arrays,
+            env=self._own_env(about.env),
+            action_kind=self.action_kind,
+            named_env=about.env,
+            named_kind=about.action_kind,
+            named_choices=about.choices if self.options.actions is None else (),
+            parts=steps.parts,
+            locate=about.locate,
+        )
+        columns = (listed(group, 4) + f" as {role}" * (group != [role]) for role, group in steps.roles.items())
+        return replace(
+            data,
+            sources="; ".join(columns),
+            observation_names=steps.observation_names,
+            action_names=steps.action_names if len(steps.action_names) == data.action_dim else (),  # else, one-hot
+            notices=(*notices, *data.notices),
+        )
+
+    def _about_bad_rows(self, steps: Steps) -> str:
+        share = f"{steps.bad_rows:,} of {counted(len(steps), 'row')}"
+        if steps.bad_rows >= len(steps):
+            raise ValueError(f"{steps.first_fault} Every row is bad. Pick other columns with observations=[...].")
+        if self.options.bad_rows == "refuse":
+            raise ValueError(f'{steps.first_fault} Bad rows: {share}. To go on without them, pass bad_rows="drop".')
+        return f"Dropped {share} as bad. Episodes are cut short at each gap, so returns are those of the pieces."
+
+
+def _are_paths(items: Sequence[object]) -> bool:
+    return len(items) > 0 and all(isinstance(item, str | os.PathLike) for item in items)
+
+
+def _read_paths(given: str | None, wanted: Sequence[str | os.PathLike[str]], request: _Request) -> Episodes:
+    """`given` is the source as the user wrote it, unless it was a list."""
+    paths = list(dict.fromkeys(Path(os.path.abspath(path)) for each in wanted for path in _existing(each)))
+    is_one = len(paths) == 1 and given is not None and not (glob.has_magic(given) and not os.path.exists(given))
+    root = paths[0] if is_one else Path(os.path.commonpath([path.parent for path in paths]))
+    notices: list[str] = []
     try:
-        with ExitStack() as files:
-            data = finish(formats.read(path, files, allow_pickle))
-    except UnicodeDecodeError:
-        raise ValueError(f"{source}: this is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8).") from None
-    except PermissionError as error:
-        raise ValueError(f"{source}: {error.strerror}. Check the file's permissions.") from None
-    except DAMAGE as error:
-        reason = str(error).strip()
-        if type(error) is not ValueError:  # in a library's words
-            reason = f"can't be read, and may be truncated or damaged ({reason}). Check it, or copy it again."
-        raise ValueError(f"{source}{',' if reason.startswith(('line ', 'row ')) else ':'} {reason}") from None
-    path = Path(os.path.abspath(path))
-    return replace(data, name=path.name if path.is_dir() else path.stem, path=str(path))
+        with ExitStack() as stack, files.blaming(root if given is None else given):
+            if is_one and sources.is_whole(root):
+                pieces = sources.read_whole(root, stack, request.options, notices)
+            else:
+                pieces = sources.read_paths(paths, root, request.options, notices)
+            data = request.finish(pieces, notices)
+    except NoSteps as error:
+        raise ValueError(str(error)) from None
+    path = root if is_one else given and os.path.abspath(os.path.expanduser(given))
+    return replace(data, name=root.name if root.is_dir() else root.stem, path=str(path) if path else None)
 
 
-def _with_kwargs(named: EnvSource | str | None, env_kwargs: Mapping[str, object]) -> EnvSource:
-    if named is None:
-        raise ValueError("env_kwargs goes with an id, and the data names no env. Pass env= too.")
-    return EnvSource.of(EnvSource(named) if isinstance(named, str) else named, env_kwargs)
-
-
-def _existing(source: str | os.PathLike[str]) -> Path:
-    if source and (path := Path(source).expanduser()).exists():
-        return path
-    if re.fullmatch(r"\w[\w/-]*-v\d+", str(source)):
-        return minari.locate(str(source))
+def _existing(source: str | os.PathLike[str]) -> list[Path]:
+    """The path itself, what it matches as a glob, or the folder of a Minari id."""
+    text = os.path.expanduser(source)
+    if os.path.exists(text):
+        return [Path(text)]
+    if matches := glob.glob(text, recursive=True):
+        return [Path(match) for match in sorted(matches, key=names.natural)]
+    if re.fullmatch(r"\w[\w/-]*-v\d+", text):
+        return [minari.locate(text)]
     raise FileNotFoundError(
-        f"{source}: no such file or folder (the working folder is {Path.cwd()}). "
+        f"{os.fspath(source)}: no such file or folder (the working folder is {Path.cwd()}). "
         f"Pass a path, or a built-in dataset: {', '.join(EXPERTS)}."
     )

@@ -1,25 +1,47 @@
 """What a column's name says about its role."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _NUMBER = "(_(ids?|idx|index|num|number|no|nr))?"
-# Patterns for a name's key. Where several columns match, an earlier pattern wins.
+_EPISODE = "(eps?|episodes?|traj|trajectory|demo|demonstration|rollout|trial|path)"
+# Patterns for a name's key. Where several columns match, an earlier pattern wins. TorchRL has both `next/done`,
+# which tells of the step, and `done`, which tells of the step before.
 ONE_VALUE_A_STEP = {
     "rewards": ["rewards?|rews?", "(next|step)_reward|reward_t"],
-    "terminated": ["(next_|is_)?(terminateds?|terminations?)|is_terminal"],
-    "truncated": ["(next_|is_)?(truncateds?|truncations?|time_?outs?)|(infos?_)?time_limit_truncated"],
+    "terminated": ["next_terminated", "(next_|is_)?(terminateds?|terminations?)|is_terminal"],
+    "truncated": [
+        "next_truncated",
+        "(next_|is_)?(truncateds?|truncations?|time_?outs?)|(infos?_)?time_limit_truncated",
+    ],
     "terminals": ["terminals?"],
-    "dones": ["(next_|is_|episode_)?dones?|is_last|episode_(ends?|terminals?)"],
+    "dones": ["next_done", "(next_|is_|episode_)?dones?|dones_float|is_last|episode_(ends?|terminals?)"],
+    "successes": ["((next|episode|task|(episode_)?metadata|(next_|env_)?infos?)_)?(is_)?success(es|ful)?"],
     "episode_starts": ["episode_starts?|is_first|new_episode"],
-    "episode_ids": [f"(eps?|episodes?){_NUMBER}", f"(traj|trajectory|demo|demonstration|rollout|trial){_NUMBER}"],
+    "episode_ids": [
+        f"(eps?|episodes?){_NUMBER}",
+        f"(collector_)?(traj|trajectory|demo|demonstration|rollout|trial){_NUMBER}",
+    ],
     "env_ids": ["env_(ids?|idx|index)"],
     "steps": [f"(episode_)?(steps?|time_?steps?|frame|tick){_NUMBER}", "t", "time(_?stamp)?(_s|_ms|_sec)?"],
 }
+END_FLAGS = ("terminated", "truncated", "dones", "terminals")  # the last two may mean either of the first two
 SHORTHAND = {"rewards": "r", "dones": "d"}  # only beside an action named `a`: elsewhere `r` may well be a radius
 OBSERVATIONS = ["obs?|observations?", r"(obs?_\d+|(obs|observations?)_.+)", "states?", "states?_.+", r"s(_t|_\d+)?"]
-_ABOUT_THE_ACTION = ".*(prob|logp|logit|dist|mask|next|prev|space|dim|name|count)"
+# Whole words that make `action_...` a fact about the action, such as `action_log_prob` or `action_mask_2`.
+_ABOUT_THE_ACTION = (
+    r"((.+_)?(prob(s|ability|abilities)?|log_?p|logprobs?|logits?|masks?|next|prev(ious)?|space|names?|dist_inputs"
+    r"|distribution|is_pad)(_.+)?|(dist|mean|std|min|max|low|high|scale|count)(_\d+)?|dims?)$"
+)
 ACTIONS = ["actions?|acts?|acs", rf"acts?_\d+|actions?_(?!{_ABOUT_THE_ACTION}).+", r"a(_t|_\d+)?"]
+# Arrays with a value an episode, and masks of the rows that are real steps.
+LENGTHS = [f"(meta_)?(({_EPISODE}|seq|sequence|valid)_)?(len|lens|lengths?)|(num|n)_steps"]
+END_INDICES = [f"(meta_)?({_EPISODE}_)?ends?(_(idxs?|index|indices))?"]
+START_INDICES = [f"(meta_)?({_EPISODE}_)?(starts?(_(idxs?|index|indices))?|offsets)"]
+MASKS = [f"(({_EPISODE}|attention|valid|step|seq|loss|pad|padding)_)?masks?|(is_)?(valids?|pad|padded|padding)|filled"]
+SPLITS = ("train", "training", "val", "valid", "validation", "eval", "test")
+
 _NEXT = re.compile(r"(?<![a-z])(next|new|prime|tp_1|t_1$)(?![a-z])|^next(?=obs|state)|^n(?=s(_\d+)?$)")
 _BOOKKEEPING = re.compile(
     rf"(unnamed|level)_\d+|(row|seed|run|env|worker|agent|task|session|subject|user|player|unroll){_NUMBER}"
@@ -30,8 +52,10 @@ _OUTCOME = re.compile(  # known only after acting, or from the policy that acted
     r"(?<![a-z])(rewards?|rews?|returns?|rtg|discounts?|advantages?|value_targets|q_values?|vf|success|done"
     r"|actions?|log_?p|log_?probs?)(?![a-z])|^(score|masks?)$"
 )
+_LABELLED_NUMBER = re.compile(rf"(?i)(?:(?<![a-z])(?:{_EPISODE}|run)[-_ ]?)?(?P<number>\d+)")
 
 
+@lru_cache(maxsize=4096)  # a folder of episodes asks about the same few names for every file
 def key(name: str) -> str:
     """`Next Obs[3]` and `nextObs_3` both give `next_obs_3`. A unit in brackets is dropped."""
     name = re.sub(r"(?<=\w)\s*[(\[][^\d)\]]*[)\]]\s*$", "", name.replace("t+1", "tp1")).replace("'", "_prime_")
@@ -45,25 +69,56 @@ def natural(name: object) -> list[object]:
 
 def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
     """The names that match the first pattern that any does. Numbered ones come in the order of their numbers."""
+    return list(_matching(tuple(names), tuple(patterns)))
+
+
+@lru_cache(maxsize=256)
+def _matching(names: tuple[str, ...], patterns: tuple[str, ...]) -> Sequence[str]:
     keys = {name: key(name) for name in names}
     for pattern in patterns:
         if found := [name for name in keys if re.fullmatch(pattern, keys[name])]:
-            numbered = len({re.sub(r"\d+", "", name) for name in found}) == 1
-            return sorted(found, key=natural) if numbered else found
+            is_numbered = len({re.sub(r"\d+", "", name) for name in found}) == 1
+            return sorted(found, key=natural) if is_numbered else found
     return []
 
 
+@lru_cache(maxsize=4096)
 def role(name: str) -> str | None:
-    return next((role for role, patterns in ONE_VALUE_A_STEP.items() if matching([name], patterns)), None)
+    """The role of a column with one value a step, such as the reward. None for any other column."""
+    patterns = ONE_VALUE_A_STEP.items()
+    return next((role for role, each in patterns if re.fullmatch("|".join(each), key(name))), None)
+
+
+def numbered(name: str) -> tuple[str, int | None]:
+    """A name without its episode's number, and that number: `states_3` and `ep3/states` give `("states", 3)`."""
+    found = list(_LABELLED_NUMBER.finditer(name))
+    labelled = [match for match in found if match[1]]
+    apart = [match for match in found if not name[match.end() : match.end() + 1].isalpha()]  # not the 3 of `pos3d`
+    if not (match := next(iter(labelled + apart), None)):
+        return name, None
+    before, after = name[: match.start()].rstrip("-_./ "), name[match.end() :]
+    return (before + after).strip("-_./ "), int(match["number"])
+
+
+def names_an_episode(name: str) -> bool:
+    """Whether a file or its folder is named as one episode, as `episode_3` is."""
+    return bool(re.search(r"(^|_)(ep|episode)_\d", key(name)))
+
+
+def is_observation_key(name: str) -> bool:
+    """Whether a column is in the observation's own group, as `obs/last_action` is. Its own name then says nothing."""
+    group, *members = re.split(r"[/.]", name)
+    return bool(members and re.fullmatch(OBSERVATIONS[0], key(group)))
 
 
 def is_next(name: str) -> bool:
-    return bool(_NEXT.search(key(name)))
+    return bool(_NEXT.search(key(name))) and not is_observation_key(name)
 
 
 def quantity(name: str) -> str:
     """What an observation column and its next-step twin have in common."""
-    return re.sub(r"^(observations?|obs?|states?|s)(_t)?(?![a-z])", "obs", key(_NEXT.sub("", key(name))))
+    plain = key(_NEXT.sub("", key(name), count=1)) if is_next(name) else key(name)
+    return re.sub(r"^(observations?|obs?|states?|s)(_t)?(?![a-z])", "obs", plain)
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -71,5 +126,5 @@ def is_bookkeeping(name: str) -> bool:
 
 
 def is_outcome(name: str) -> bool:
-    """Whether a column tells of the action or what came of it. Keys of an observation, `obs/last_action`, don't."""
-    return bool(_OUTCOME.search(key(name))) and not matching([name.rpartition("/")[0]], OBSERVATIONS[:1])
+    """Whether a column tells of the action or what came of it."""
+    return bool(_OUTCOME.search(key(name))) and not is_observation_key(name)

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from workbench.data.actions import Label
 from workbench.data.arrays import Locate, at_row
@@ -14,9 +15,19 @@ from workbench.data.envs.source import EnvSource
 from workbench.data.parts import Part
 from workbench.data.reading import cells, names
 
+Layout = Literal["episodes", "time"]  # what the first axis of nested arrays counts
+BARE = ""  # the name of an array that has none
+SPLIT = "split "  # before a split's name, the mark of its rows
+
+
+class NoSteps(ValueError):
+    """A source is readable, but holds no steps. In a folder, such a file is skipped."""
+
 
 @dataclass(frozen=True)
 class Column:
+    """An array whose shape is known before it is read. Its methods give new columns, and read nothing."""
+
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
@@ -35,6 +46,25 @@ class Column:
             return is_bytes or min(sides) >= 16
         return len(sides) > 2 or (is_bytes and math.prod(sides) > 128)  # Atari's RAM is 128 bytes; more is a JPEG
 
+    @property
+    def is_scalar(self) -> bool:
+        """Whether a row is one value."""
+        return math.prod(self.shape[1:]) == 1
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.dtype.kind in "biuf"
+
+    def cached(self) -> "Column":
+        return replace(self, read=cache(self.read))
+
+    def where(self, kept: np.ndarray) -> "Column":
+        return Column((int(kept.sum()), *self.shape[1:]), self.dtype, lambda: self.read()[kept])
+
+    def transposed(self) -> "Column":
+        """With its first two axes swapped."""
+        return Column((self.shape[1], self.shape[0], *self.shape[2:]), self.dtype, lambda: self.read().swapaxes(0, 1))
+
 
 IMAGE = Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.zeros(0))  # stands for an encoded image or a video
 
@@ -42,14 +72,43 @@ IMAGE = Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.zeros(0))  # stands 
 @dataclass
 class Table:
     columns: dict[str, Column]
+    # What the format declares. It outranks what names and values suggest, and gives way to the user's options.
     env: EnvSource | str | None = None
     action_kind: str | None = None
     choices: Sequence[Sequence[Label]] = ()  # the classes of each choice a step; one choice, for discrete actions
-    parts: dict[str, Part] = field(default_factory=dict)  # by column: the observation, where the format declares it
-    roles: dict[str, str] = field(default_factory=dict)  # the columns that it declares, such as for "successes"
-    splits: dict[str, np.ndarray] = field(default_factory=dict)
+    observations: list[str] = field(default_factory=list)  # their columns
+    actions: list[str] = field(default_factory=list)
+    parts: dict[str, Part] = field(default_factory=dict)  # by column: the observation, with the kind of each part
+    roles: dict[str, str] = field(default_factory=dict)  # the columns of other roles, such as "successes"
+    layout: Layout | None = None
+    is_shard: bool = False  # whether the format's files are usually parts of one table
+    # A flag a step, beside the columns: "episode_starts", "cuts" after which no episode goes on, and splits.
+    marks: dict[str, np.ndarray] = field(default_factory=dict)
+    finals: np.ndarray | None = None  # the rows that only hold an episode's final observation
+    # What the user is told.
+    notices: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # arrays that the source has, and that aren't among the columns
     locate: Locate = at_row
     decimal_comma: bool = False
+
+    def noting(self, notice: str) -> "Table":
+        return replace(self, notices=[*self.notices, notice])
+
+    def where(self, kept: np.ndarray) -> "Table":
+        """Only these rows, of a table with a row a step."""
+        places = np.flatnonzero(kept)
+        return replace(
+            self,
+            columns={name: each.where(kept) if len(each) == len(kept) else each for name, each in self.columns.items()},
+            marks={role: mark[kept] for role, mark in self.marks.items()},
+            finals=None if self.finals is None else self.finals[kept],
+            locate=lambda row: self.locate(places[row]),
+        )
+
+    def with_finals(self, finals: np.ndarray) -> "Table":
+        """Where each episode closes with a row for its final observation. One with no other row is dropped."""
+        starts = np.append(True, finals[:-1])
+        return replace(self, finals=finals, marks=self.marks | {"episode_starts": starts}).where(~(finals & starts))
 
 
 def require_memory(size: int) -> None:
@@ -65,61 +124,59 @@ def require_memory(size: int) -> None:
 
 
 def stack(
-    first: Mapping[str, Column], lengths: Sequence[int], read: Callable[[str], Iterable[Any]]
+    first: Mapping[str, Column],
+    lengths: Sequence[int],
+    read: Callable[[str], Iterable[ArrayLike]],
+    place: Locate = "Episode {}".format,
 ) -> dict[str, Column]:
-    """Join episodes, given the first one's columns. `read(name)` yields a column of each episode in turn."""
+    """Join episodes, given the first one's columns. `read(name)` yields a column of each episode in turn.
+
+    What can't be about the steps, such as an episode's seed or its initial state, is not among the result.
+    """
 
     def join(name: str) -> np.ndarray:
         parts = [np.asarray(part) for part in read(name)]
-        if not first[name].shape:
-            return np.repeat(parts, lengths)
+        if _covers_episode(name, first[name], lengths[0]):
+            return spread(name, np.ravel(parts), lengths)
         extra = int(parts[0].shape[:1] == (lengths[0] + 1,))  # the final observation
         for episode, (part, length) in enumerate(zip(parts, lengths, strict=True)):
             if part.shape[:1] != (length + extra,):
-                raise ValueError(
-                    f'Episode {episode}, "{name}": expected {length + extra} rows, got shape {part.shape}.'
-                )
+                raise ValueError(f'{place(episode)}, "{name}": expected {length + extra} rows, got shape {part.shape}.')
         if len({part.shape[1:] for part in parts}) > 1:  # some cell is bad, and is reported with its row
             return cells.objects([row for part in parts for row in part])
         return np.concatenate(parts)
 
-    def starts() -> np.ndarray:
-        marks = np.zeros(sum(lengths) + 1, bool)
-        marks[np.cumsum([0, *lengths])] = True
-        return marks[:-1]
-
-    columns = {"episode_starts": Column((sum(lengths),), np.dtype(bool), starts)}
+    columns = {"episode_starts": Column((sum(lengths),), np.dtype(bool), partial(starts_of, lengths))}
     for name, column in first.items():
-        if column.shape or names.role(name) not in (None, "rewards", "steps"):  # one flag or id may cover an episode
+        is_named = names.role(name) or names.is_observation_key(name) or names.matching([name], names.OBSERVATIONS[:1])
+        has_steps = column.shape and (is_named or column is IMAGE or len(column) - lengths[0] in (0, 1))
+        if has_steps or _covers_episode(name, column, lengths[0]):
             columns.setdefault(name, Column((sum(lengths), *column.shape[1:]), column.dtype, partial(join, name)))
     return columns
 
 
-def unroll(columns: dict[str, Column], action: str) -> dict[str, Column]:
-    """A row a step, where a row is a whole episode or a batch of steps. Other tables come back as they are."""
-    is_ragged = len(columns[action].shape) == 1
-    if (is_ragged and columns[action].dtype != object) or columns[action].shape[1:2] == (1,):
-        return columns
-    first = {  # the first row of each column
-        name: Column.of(array(each.read()[0])) if each.dtype == object else replace(each, shape=each.shape[1:])
-        for name, each in columns.items()
-        if each.shape[:1] == columns[action].shape[:1]
-    }
-    if not (acts := first[action]).shape:
-        return columns
-    alike = [name for name, each in first.items() if name != action and each.shape and len(each) - len(acts) in (0, 1)]
-    # A row of floats may be one action. It is a run of them if it varies in length, or has a reward or flag for each.
-    has_matrix = any(len(first[name].shape) == 2 for name in alike) and (len(acts.shape) == 2 or acts.dtype.kind != "f")
-    if not (has_matrix or (is_ragged and alike) or any(map(names.role, alike))):
-        return columns
-    lengths = [len(row) if row.ndim else 1 for row in map(array, columns[action].read())]
-    steps = stack(first, lengths, lambda name: map(array, columns[name].read()))
-    if "episode_ids" in map(names.role, alike) and "episode_starts" not in columns:  # batches, which episodes may span
-        del steps["episode_starts"]
-    return steps | {name: each for name, each in columns.items() if each is IMAGE}
+def _covers_episode(name: str, column: Column, length: int) -> bool:
+    """Whether a column is one flag or id for the whole episode."""
+    is_single = not column.shape or (column.shape == (1,) and length > 1)
+    return is_single and names.role(name) not in (None, "rewards", "steps")
 
 
-def array(values: Any) -> np.ndarray:
+def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """True on the first step of each episode."""
+    marks = np.zeros(int(np.sum(lengths)) + 1, bool)
+    marks[np.cumsum(lengths) - lengths] = True
+    return marks[:-1]
+
+
+def spread(name: str, values: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """From a value an episode to a value a step. A flag of how the episode ended is only on its last step."""
+    repeated = np.repeat(values, lengths)
+    if names.role(name) in names.END_FLAGS and repeated.dtype.kind in "biuf":
+        return repeated * np.roll(starts_of(lengths), -1)
+    return repeated
+
+
+def array(values: object) -> np.ndarray:
     """A list as a numeric array where it is one, and otherwise as an array of its cells."""
     if not isinstance(values, list | tuple):
         return np.asarray(values)
@@ -128,3 +185,19 @@ def array(values: Any) -> np.ndarray:
     except ValueError:
         return cells.objects(values)
     return numeric if numeric.dtype.kind in "biuf" else cells.objects(values)
+
+
+def whole_numbers(column: Column) -> np.ndarray | None:
+    """A column of one whole number a row, as [N]. None for any other column."""
+    if column.dtype.kind not in "iuf" or not column.is_scalar:
+        return None
+    values = column.read().ravel()
+    return values.astype(np.int64) if np.isfinite(values).all() and (values == values.round()).all() else None
+
+
+def truth_values(column: Column) -> np.ndarray | None:
+    """A column of nothing but 0 and 1, as booleans. None for any other column."""
+    if not column.is_numeric:
+        return None
+    values = column.read()
+    return values.astype(bool) if ((values == 0) | (values == 1)).all() else None

@@ -1,6 +1,5 @@
-"""Parquet and Arrow files and folders: RLlib's, Hugging Face's and LeRobot's."""
+"""Parquet, Arrow and Feather files."""
 
-import json
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,60 +8,58 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from workbench.data.reading import cells
-from workbench.data.reading.formats import READERS, data_files, signature
-from workbench.data.reading.formats.objects import unpack
+from workbench.data.reading.files import blaming, signature
+from workbench.data.reading.formats import rllib
 from workbench.data.reading.table import IMAGE, Column, Table, require_memory
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
-    info = path / "meta" / "info.json"  # LeRobot
-    paths = data_files(path / "data" if info.is_file() else path) if path.is_dir() else [path]
-    shards = [shard for shard in paths if shard is path or shard.suffix.lower() in READERS["arrow"]]
-    if not shards:
-        raise ValueError("There are no Parquet files under data/. Finish the download or the recording.")
-    table, parts = Table({}), []
-    for shard in shards:
-        if (start := signature(shard)).startswith(b"PAR1"):
-            part = _read_parquet(shard, table)
-        else:
-            ipc = pa.ipc.open_file if start.startswith(b"ARROW1") else pa.ipc.open_stream
-            require_memory(shard.stat().st_size)
-            part = ipc(pa.py_buffer(shard.read_bytes())).read_all()
-        for folder in shard.relative_to(path).parts[:-1]:  # a partitioned dataset keeps a column in its folder names
-            if "=" in folder and (name := folder.partition("=")[0]) not in part.column_names:
-                part = part.append_column(name, pa.repeat(folder.partition("=")[2], len(part)))
+    return _to_table(*_read_file(path), allow_pickle)
+
+
+def read_shards(paths: list[Path], folder: Path, allow_pickle: bool) -> Table:
+    """Files under `folder` that are known to be parts of one table."""
+    parts = []
+    images: list[str] = []
+    for path in paths:
+        with blaming(path.relative_to(folder).as_posix()):
+            part, images = _read_file(path)
         parts.append(part)
-    whole = pa.concat_tables(parts, promote_options="permissive")
+    return _to_table(pa.concat_tables(parts, promote_options="permissive"), images, allow_pickle)
+
+
+def _read_file(path: Path) -> tuple[pa.Table, list[str]]:
+    """The file's table, and the names of any images that were left unread."""
+    if (start := signature(path)).startswith(b"PAR1"):
+        return _read_parquet(path)
+    require_memory(path.stat().st_size)
+    ipc = pa.ipc.open_file if start.startswith(b"ARROW1") else pa.ipc.open_stream
+    return ipc(pa.py_buffer(path.read_bytes())).read_all(), []
+
+
+def _read_parquet(path: Path) -> tuple[pa.Table, list[str]]:
+    """In batches, because decoding lists takes several times their size."""
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        images = [field.name for field in file.schema_arrow if _is_image(field.type)]
+        rllib.refuse_episodes(file.schema_arrow.names, bool(images))
+        schema = pa.schema(field for field in file.schema_arrow if field.name not in images)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        require_memory(4 * sum(g.column(i).num_values for g in groups for i in range(g.num_columns)))
+        batches = file.iter_batches(max(file.metadata.num_rows // 64, 1024), columns=schema.names)
+        return pa.Table.from_batches(batches, schema), images
+
+
+def _to_table(whole: pa.Table, images: list[str], allow_pickle: bool) -> Table:
     require_memory(whole.nbytes)
+    table = Table(dict.fromkeys(images, IMAGE), is_shard=True)
     while any(pa.types.is_struct(field.type) for field in whole.schema):
         whole = whole.flatten()
     for name, column in zip(whole.column_names, whole.columns, strict=True):
         if _is_image(column.type):
             table.columns[name] = IMAGE
         elif len(column):
-            table.columns[name] = Column.of(unpack(name, _to_numpy(column.combine_chunks()), allow_pickle))
-    if info.is_file():
-        _add_lerobot_metadata(table, json.loads(info.read_bytes()))
+            table.columns[name] = Column.of(rllib.unpack(name, _to_numpy(column.combine_chunks()), allow_pickle))
     return table
-
-
-def _read_parquet(path: Path, table: Table) -> pa.Table:
-    """All but the images. In batches, because decoding lists takes several times their size."""
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-        table.columns |= {field.name: IMAGE for field in file.schema_arrow if _is_image(field.type)}
-        schema = pa.schema(field for field in file.schema_arrow if not _is_image(field.type))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        require_memory(4 * sum(g.column(i).num_values for g in groups for i in range(g.num_columns)))
-        batches = file.iter_batches(max(file.metadata.num_rows // 64, 1024), columns=schema.names)
-        return pa.Table.from_batches(batches, schema)
-
-
-def _add_lerobot_metadata(table: Table, info: dict) -> None:
-    table.columns |= {name: IMAGE for name, kind in info.get("features", {}).items() if kind["dtype"] == "video"}
-    if len(splits := info.get("splits", {})) > 1:  # the usual lone "train" is just everything
-        episodes = np.unique(table.columns["episode_index"].read())
-        for name, span in splits.items():
-            table.splits[name] = np.flatnonzero(np.isin(episodes, range(*map(int, span.split(":")))))
 
 
 def _is_image(kind: pa.DataType) -> bool:

@@ -1,78 +1,123 @@
-"""HDF5 files: flat arrays (D4RL, d3rlpy 1.x), numbered arrays (d3rlpy 2.x), or a group an episode (robomimic)."""
+"""HDF5 files: datasets that are columns, as in D4RL and ALOHA, or a numbered group an episode."""
 
-import json
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from workbench.data.reading import names
-from workbench.data.reading.table import IMAGE, Column, Table, stack
+from workbench.data.reading.formats import d3rlpy, maniskill, robomimic
+from workbench.data.reading.formats.objects import is_outcome_flag
+from workbench.data.reading.table import IMAGE, Column, NoSteps, Table, stack
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     file = files.enter_context(h5py.File(path, "r"))
-    if "num_episodes" in file and "columns" in file:
-        return _d3rlpy_2(file)
+    if "PYTABLES_FORMAT_VERSION" in file.attrs and any("pandas_type" in each.attrs for each in file.values()):
+        raise ValueError("This is pandas' own HDF5 layout. Pass the DataFrame that pandas.read_hdf gives for it.")
     root = file["data"] if isinstance(file.get("data"), h5py.Group) else file
-    numbered = sorted((name for name in root if re.fullmatch(r"\D*\d+", name)), key=names.natural)
-    if numbered and isinstance(root[numbered[0]], h5py.Group):
-        return _episode_groups(file, root, numbered)
-    table = Table({name: column for name, column in _columns(file).items() if column.shape})
-    if "discrete_action" in file:
-        table.action_kind = "discrete" if file["discrete_action"][()] else "continuous"
-    if "episode_terminals" in file and "terminals" in file:  # d3rlpy 1.x: every end, and which ends are terminations
-        table.columns["episode_starts"] = Column.of(np.roll(table.columns.pop("episode_terminals").read(), 1))
-        table.columns["terminated"] = table.columns.pop("terminals")
+    if groups := _episode_groups(root):
+        return _read_episodes(path, file, root, groups)
+    found = _columns(file)
+    singles = {name: column for name, column in found.items() if not column.shape}
+    table = Table({name: column for name, column in found.items() if column.shape})
+    for name, column in singles.items():
+        if names.role(name) and is_outcome_flag(name, value := np.asarray(column.read())):
+            table.columns[name] = Column.of(value.reshape(1))
+    d3rlpy.declare(table, singles)
     return table
 
 
-def _episode_groups(file: h5py.File, root: h5py.Group, episodes: list[str]) -> Table:
-    episodes = [name for name in episodes if len(root[name])]
+def _episode_groups(root: h5py.Group) -> list[str]:
+    """The longest series of numbered groups, unless an action beside them shows them to be cameras or robots."""
+    stems = {name: match[1] for name in root if (match := re.fullmatch(r"(\D*)\d+", name))}
+    if not stems or names.matching(root, names.ACTIONS[:1]):
+        return []
+    usual = Counter(stems.values()).most_common(1)[0][0]
+    series = sorted((name for name, stem in stems.items() if stem == usual), key=names.natural)
+    return series if isinstance(root[series[0]], h5py.Group) else []
+
+
+def _read_episodes(path: Path, file: h5py.File, root: h5py.Group, groups: list[str]) -> Table:
+    members = {name: _links(root[name]) for name in groups}
+    episodes = [name for name in groups if members[name]]
     first = _columns(root[episodes[0]]) if episodes else {}
-    steps = names.matching(first, names.ACTIONS) or [name for name in first if first[name].shape]
-    if not steps:
-        raise ValueError("There are no steps: the episodes are empty.")
-    lengths = {name: len(root[f"{name}/{steps[0]}"]) for name in episodes}
-    episodes = [name for name in episodes if lengths[name]]
-    table = _stacked(first, episodes, [lengths[name] for name in episodes], lambda e, name: root[f"{e}/{name}"])
-    table.env = json.loads(root.attrs.get("env_args", "{}")).get("env_name") or None
-    for split, members in file.get("mask", {}).items():
-        table.splits[split] = np.flatnonzero(np.isin(episodes, members.asstr()[()] if members.size else []))
+    arrays = {name: len(column) for name, column in first.items() if column.shape and column is not IMAGE}
+    if not arrays:
+        raise NoSteps("There are no steps: the episodes are empty.")
+    # With no column named as the action, the steps are counted by one that has no final observation.
+    plausible = [name for name in arrays if arrays[name] >= max(arrays.values()) - 1]
+    counter = (names.matching(arrays, names.ACTIONS) or sorted(plausible, key=arrays.__getitem__))[0]
+
+    def find(episode: str, name: str) -> h5py.Dataset:
+        if name not in members[episode]:
+            advice = "Remove that episode, or pick other columns with observations=[...] and actions=[...]."
+            raise ValueError(f'{episode} has no "{name}", which {episodes[0]} has. {advice}')
+        return root[f"{episode}/{name}"]
+
+    def pieces(name: str) -> Iterator[np.ndarray]:
+        for episode in episodes:
+            is_attribute = name not in members[episode] and name in root[episode].attrs
+            yield root[episode].attrs[name] if is_attribute else _read(find(episode, name))
+
+    sizes = {name: len(find(name, counter)) for name in episodes}
+    episodes = [name for name in episodes if sizes[name]]
+    lengths = [sizes[name] for name in episodes]
+    if not episodes:
+        raise NoSteps("There are no steps: the episodes are empty.")
+    first = _columns(root[episodes[0]])
+    table = Table(stack(first, lengths, pieces, episodes.__getitem__))
+    later = {name: episode for episode in episodes for name in members[episode] - members[episodes[0]]}
+    table.left_out += [name for name in first if name not in table.columns]
+    table.left_out += sorted(name for name in later if isinstance(root[later[name]].get(name), h5py.Dataset))
+    table.left_out += _beside(file, root, set(groups))
+    robomimic.declare(table, file, episodes, lengths)
+    maniskill.declare(table, path, groups)
     return table
 
 
-def _d3rlpy_2(file: h5py.File) -> Table:
-    """Episode i is `actions_i`, `rewards_i`, `terminated_i`, and `observations_i` or a tuple `observations_i_j`."""
-    matches = [match for name in file if (match := re.fullmatch(r"(\D+)_0(_\d+)?", name))]
-    templates = {match.expand(r"\1\2"): match.expand(r"\1_{}\2") for match in matches}
-    first = {name: _column(file[template.format(0)]) for name, template in templates.items()}
-    episodes = range(file["num_episodes"][()])
-    lengths = [len(file[f"actions_{episode}"]) for episode in episodes]
-    return _stacked(first, episodes, lengths, lambda episode, name: file[templates[name].format(episode)])
+def _beside(file: h5py.File, root: h5py.Group, groups: set[str]) -> Iterator[str]:
+    """The datasets that are in no episode."""
+    others = [root.get(name) for name in root if name not in groups]
+    others += [] if root is file else [file.get(name) for name in file if name != "data"]
+    for other in others:
+        if isinstance(other, h5py.Group):
+            yield from (f"{other.name[1:]}/{name}" for name in _columns(other))
+        elif other is not None:
+            yield other.name[1:]
 
 
-def _stacked(
-    first: dict[str, Column], episodes: Sequence[Any], lengths: list[int], find: Callable[[Any, str], h5py.Dataset]
-) -> Table:
-    return Table(stack(first, lengths, lambda name: (_read(find(episode, name)) for episode in episodes)))
+def _links(group: h5py.Group) -> set[str]:
+    paths: list[bytes] = []
+    group.id.links.visit(paths.append)
+    return {path.decode() for path in paths}
 
 
 def _columns(group: h5py.Group) -> dict[str, Column]:
-    paths: list[str] = []
-    group.visit_links(paths.append)
-    return {path: _column(group[path]) for path in paths if isinstance(group.get(path), h5py.Dataset)}
-
-
-def _column(dataset: h5py.Dataset) -> Column:
-    if h5py.check_vlen_dtype(dataset.dtype) == np.uint8:
-        return IMAGE
-    return Column(dataset.shape or (), dataset.dtype, partial(_read, dataset))
+    """Each dataset or field of one, and an attribute that tells of success, as Isaac Lab writes."""
+    columns = {}
+    for path in sorted(_links(group), key=lambda path: path.split("/")):
+        if not isinstance(dataset := group.get(path), h5py.Dataset):
+            continue
+        if h5py.check_vlen_dtype(dataset.dtype) == np.uint8:
+            columns[path] = IMAGE
+        elif dataset.dtype.names:
+            for field in dataset.dtype.names:
+                kind = dataset.dtype[field]
+                columns[f"{path}/{field}"] = Column(
+                    (*dataset.shape, *kind.shape), kind.base, partial(dataset.__getitem__, field)
+                )
+        else:
+            columns[path] = Column(dataset.shape or (), dataset.dtype, partial(_read, dataset))
+    for name in group.attrs:
+        if names.role(name) == "successes" and is_outcome_flag(name, value := np.asarray(group.attrs[name])):
+            columns.setdefault(name, Column.of(value))
+    return columns
 
 
 def _read(dataset: h5py.Dataset) -> np.ndarray:

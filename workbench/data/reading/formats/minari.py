@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.data.envs.source import EnvSource
 from workbench.data.parts import Part
-from workbench.data.reading.formats import data_files, signature
+from workbench.data.reading.files import data_files, signature
 from workbench.data.reading.table import Column, Table, stack
 
 
@@ -29,7 +29,17 @@ def locate(dataset_id: str) -> Path:
     return folder
 
 
-def read(folder: Path, files: ExitStack) -> Table:
+def data_folder(folder: Path) -> Path | None:
+    """Where a dataset's metadata and episodes are. None if the folder isn't a Minari dataset."""
+    for data in (folder / "data", folder):
+        metadata = (data / "metadata.json").read_bytes() if (data / "metadata.json").is_file() else b""
+        if b'"total_episodes"' in metadata and (b'"data_format"' in metadata or (data / "main_data.hdf5").exists()):
+            return data
+    return None
+
+
+def read(folder: Path, files: ExitStack, allow_pickle: bool) -> Table:
+    folder = data_folder(folder) or folder
     metadata = json.loads((folder / "metadata.json").read_bytes())
     is_hdf5 = metadata.get("data_format", "hdf5") == "hdf5"
     table = _read_hdf5(folder, files) if is_hdf5 else _read_arrow(folder, files)

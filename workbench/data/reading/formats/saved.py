@@ -10,7 +10,7 @@ import numpy as np
 from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import ARRAY_FIELDS, Episodes
 from workbench.data.parts import parts_from_json, parts_to_json
-from workbench.data.reading.formats import READERS
+from workbench.data.reading.files import READERS
 from workbench.runs.files import replacing
 
 FORMAT = 2  # 2 added the parts, the names, the whole env, several choices a step, successes and bootstrap ends

@@ -14,7 +14,7 @@ import pandas as pd
 
 from workbench.data.reading import names
 from workbench.data.reading.cells import is_value
-from workbench.data.reading.table import Column, Table, require_memory
+from workbench.data.reading.table import Column, NoSteps, Table, require_memory
 
 SAMPLE = 200  # rows that decide the layout
 Rows = list[list[str]]
@@ -27,7 +27,7 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     sample, width = samples[delimiter], _width(samples[delimiter])
     header, start = _header(sample, width)
     if not any(map(any, sample[start:])):
-        raise ValueError("There are no steps: found no rows of several numbers, separated by commas, tabs or spaces.")
+        raise NoSteps("There are no steps: found no rows of numbers, separated by commas, tabs or spaces.")
     decimal_comma = _has_decimal_commas(sample[start:], delimiter)
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning), np.errstate(over="ignore"):
         chunks = pd.read_csv(

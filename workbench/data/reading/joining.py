@@ -1,0 +1,179 @@
+"""From the steps of several files to those of one dataset."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from workbench.data.arrays import listed
+from workbench.data.reading import names
+from workbench.data.reading.assembly import VECTORS
+from workbench.data.reading.boundaries import Arrays
+from workbench.data.reading.files import placed
+from workbench.data.reading.steps import Steps
+from workbench.data.reading.table import SPLIT, starts_of
+
+_SHARD = re.compile(r"(^|_)(part|shard|chunk|batch|of)_\d")  # in a name's key
+_FLAGS = (*names.END_FLAGS, "episode_starts", "cuts", "bad")  # a file without one never raises it
+
+
+def join(pieces: list[Steps]) -> Steps:
+    """One after another. Columns meet by name, and a file ends an episode unless the next one is seen to go on."""
+    model = pieces[0]
+    for piece in pieces:
+        _align(piece, model)
+    notices = list(dict.fromkeys(notice for piece in pieces for notice in piece.about.notices))
+    lengths = np.array([len(piece) for piece in pieces])
+    roles = _shared_roles(pieces, notices)
+    marks = _file_marks(pieces, roles, lengths, notices)
+    arrays: Arrays = {}
+    for role in roles:  # one role at a time, so that the pieces' memory is freed on the way
+        parts = [piece.arrays.pop(role, None) for piece in pieces]
+        arrays[role] = np.concatenate(
+            [np.zeros(n, bool) if each is None else each for each, n in zip(parts, lengths, strict=True)]
+        )
+    arrays |= {role: arrays.get(role, False) | mark for role, mark in marks.items()}
+
+    places, stops = [piece.name for piece in pieces], lengths.cumsum()
+
+    def locate(row: int) -> str:
+        index = stops.searchsorted(row, "right")
+        return f"{places[index]}, row {row - stops[index] + lengths[index]}"
+
+    left_out = list(dict.fromkeys(name for piece in pieces for name in piece.about.left_out))
+    sources = {role: group for piece in reversed(pieces) for role, group in piece.roles.items() if role in arrays}
+    return replace(
+        model,
+        arrays=arrays,
+        roles=sources,
+        about=replace(model.about, notices=notices, left_out=left_out, locate=locate),
+        bad_rows=sum(piece.bad_rows for piece in pieces),
+        first_fault=next((placed(piece.name, piece.first_fault) for piece in pieces if piece.first_fault), ""),
+    )
+
+
+def _align(piece: Steps, model: Steps) -> None:
+    """Put a piece's columns in the model's order, or refuse what can't be one dataset."""
+    alone = "Load only the files that belong together, as a glob or a list"
+    for role, own, wanted in (
+        ("observations", piece.observation_names, model.observation_names),
+        ("actions", piece.action_names, model.action_names),
+    ):
+        if own == wanted:
+            continue
+        if sorted(own) != sorted(wanted):
+            shared = [name for name in model.roles[role] if name in piece.roles[role]]
+            is_remedy = shared and not len(shared) == len(model.roles[role]) == len(piece.roles[role])
+            raise ValueError(
+                f"{piece.name} has {listed(piece.roles[role])} as its {role} ({len(own)} values), and {model.name} has "
+                f"{listed(model.roles[role])} ({len(wanted)}). {alone}"
+                + (f", or pass {role}={shared}." if is_remedy else ".")
+            )
+        order = [own.index(name) for name in wanted]
+        for each in VECTORS if role == "observations" else (role,):
+            if each in piece.arrays:
+                piece.arrays[each] = piece.arrays[each][:, order]
+    extra, usual = (len(each.arrays["observations"]) - len(each) for each in (piece, model))
+    is_marked = {"episode_starts", "episode_ids", "cuts", "steps", *names.END_FLAGS} & set(piece.arrays)
+    if extra < 0 or (extra > 1 and not is_marked) or (extra > 0) != (usual > 0):
+        raise ValueError(
+            f"{piece.name} has {len(piece) + extra} observations and {len(piece)} actions. Give one of each a step, "
+            "and a final observation in every episode or in none."
+        )
+    for role, array in piece.arrays.items():
+        if role != "observations" and len(array) != len(piece):
+            raise ValueError(
+                f"{piece.name} has {len(array)} rows of {role} and {len(piece)} actions. Give one of each a step."
+            )
+    if piece.about.env and model.about.env and str(piece.about.env) != str(model.about.env):
+        raise ValueError(f"{piece.name} is from {piece.about.env}, and {model.name} from {model.about.env}. {alone}.")
+
+
+def _shared_roles(pieces: list[Steps], notices: list[str]) -> list[str]:
+    shared = []
+    for role in dict.fromkeys(role for piece in pieces for role in piece.arrays):
+        lacking = [piece.name for piece in pieces if role not in piece.arrays]
+        if not lacking or role in _FLAGS or role.startswith(SPLIT):
+            shared.append(role)
+        else:
+            notices.append(f"Left out the {role.replace('_', ' ')}, as there are none in {listed(lacking, 3)}.")
+    return shared
+
+
+def _file_marks(pieces: list[Steps], roles: list[str], lengths: np.ndarray, notices: list[str]) -> Arrays:
+    """What the files' own ends and names add: where episodes end, and which split each is in."""
+    splits = [_split(piece.name) for piece in pieces]
+    has_splits = all(splits) and len(set(splits)) > 1
+    marks = {}
+    if has_splits:
+        marks = {f"{SPLIT}{name}": np.repeat(np.equal(splits, name), lengths) for name in dict.fromkeys(splits)}
+    if "episode_ids" in roles and (has_splits or _ids_are_local(pieces)):
+        _renumber(pieces, splits if has_splits and not _ids_are_local(pieces) else range(len(pieces)))
+    if "episode_ids" in roles:
+        return marks
+    starts = starts_of(lengths)
+    if all(names.names_an_episode(piece.name) for piece in pieces):
+        return marks | {"episode_starts": starts}
+    are_shards = all(_SHARD.search(names.key(piece.name)) for piece in pieces)
+    has_inner_ends = any(map(_has_inner_ends, pieces))
+    stops = np.array([not _goes_on(*pair, are_shards, has_inner_ends) for pair in pairwise(pieces)], bool)
+    if has_splits:
+        stops |= np.not_equal(splits[1:], splits[:-1])
+    if not stops.all():
+        notices.append("The files were taken as parts of one table, so that episodes may span them.")
+    elif not has_inner_ends and len(pieces) > 1:
+        notices.append(f"Each of the {len(pieces):,} files or groups was taken as one episode.")
+    if stops.any():
+        marks["cuts"] = np.zeros(len(starts), bool)
+        marks["cuts"][lengths.cumsum()[:-1][stops] - 1] = True
+    return marks
+
+
+def _split(name: str) -> str:
+    """The split that a file is in, going by its name or its folder's."""
+    return next((word for word in names.key(name).split("_") if word in names.SPLITS), "")
+
+
+def _ids_are_local(pieces: list[Steps]) -> bool:
+    """Whether each file numbers its own episodes, as opposed to all sharing one numbering."""
+    ids = [piece.arrays["episode_ids"] for piece in pieces]
+    if len({each[0] for each in ids}) == 1:
+        return not any(_counts_on(*pair) for pair in pairwise(pieces))
+    has_one_each = all((each == each[0]).all() for each in ids)
+    return has_one_each and all(before[0] != after[0] for before, after in pairwise(ids))
+
+
+def _renumber(pieces: list[Steps], owners: Iterable[object]) -> None:
+    """Make the ids of different owners, which are files or splits, different."""
+    numbers: dict[tuple[object, object], int] = {}
+    for piece, owner in zip(pieces, owners, strict=True):
+        distinct, inverse = np.unique(piece.arrays["episode_ids"], return_inverse=True)
+        piece.arrays["episode_ids"] = np.array(
+            [numbers.setdefault((owner, id_), len(numbers)) for id_ in distinct.tolist()]
+        )[inverse]
+
+
+def _has_inner_ends(piece: Steps) -> bool:
+    """Whether a file marks episodes inside it. A flag that stays raised to the file's end doesn't."""
+    arrays = piece.arrays
+    lowered = [arrays[role][:-1] & ~arrays[role][1:] for role in (*names.END_FLAGS, "cuts") if role in arrays]
+    started = [arrays["episode_starts"][1:]] if "episode_starts" in arrays else []
+    restarted = [arrays["steps"][1:] < arrays["steps"][:-1]] if "steps" in arrays else []
+    return any(marks.any() for marks in (*lowered, *started, *restarted))
+
+
+def _counts_on(before: Steps, after: Steps) -> bool:
+    if "steps" not in before.arrays or "steps" not in after.arrays:
+        return False
+    return bool(after.arrays["steps"][0] == before.arrays["steps"][-1] + 1)
+
+
+def _goes_on(before: Steps, after: Steps, are_shards: bool, has_inner_ends: bool) -> bool:
+    """Whether an episode may go on from one file into the next. With no ids, each file is usually its own."""
+    if not (are_shards or has_inner_ends) or "cuts" in before.arrays:
+        return False
+    if "next_observations" in before.arrays:
+        return bool(np.allclose(before.arrays["next_observations"][-1], after.arrays["observations"][0]))
+    return _counts_on(before, after) or are_shards or before.about.is_shard

@@ -1,0 +1,73 @@
+"""Tables that already have a row a step, but whose episodes or padding are told by other arrays."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.data.arrays import counted, listed, rows
+from workbench.data.reading import names
+from workbench.data.reading.table import Column, Table, spread, starts_of, truth_values, whole_numbers
+
+
+def mark_episodes(table: Table, action: str) -> Table:
+    """Turn arrays of lengths or of indices into marks, and spread the flags that have a value an episode."""
+    steps, claims = len(table.columns[action]), {}
+    short = {name: column for name, column in table.columns.items() if 0 < len(column) < steps}
+    for patterns in (names.LENGTHS, names.END_INDICES, names.START_INDICES):
+        for name in names.matching(short, patterns):
+            if (values := whole_numbers(short[name])) is not None:
+                claims[name] = _lengths(name, values, patterns, steps)
+    if not claims:
+        return table
+    lengths = next(iter(claims.values()))
+    if any(not np.array_equal(lengths, each) for each in claims.values()):
+        raise ValueError(f"{listed(claims)} disagree about where episodes end. Correct or remove one of them.")
+    columns = {name: column for name, column in table.columns.items() if name not in claims}
+    for name in short.keys() - claims.keys():
+        if names.role(name) in ("successes", *names.END_FLAGS) and short[name].shape == lengths.shape:
+            columns[name] = Column.of(spread(name, short[name].read(), lengths))
+    marks = table.marks | {"episode_starts": starts_of(lengths)}
+    return replace(table, columns=columns, marks=marks).noting(f"Episodes were taken from {listed(claims)}.")
+
+
+def _lengths(name: str, values: np.ndarray, patterns: list[str], steps: int) -> np.ndarray:
+    """Each episode's length. An end may be its last row or the row after, and starts may close with the total."""
+    lengths = values
+    if patterns is names.END_INDICES:
+        lengths = np.diff(values + (values[-1] == steps - 1), prepend=0)
+    elif patterns is names.START_INDICES:
+        lengths = np.diff(values if values[-1] == steps else np.append(values, steps))
+    if (lengths < 0).any() or lengths.sum() != steps:
+        raise ValueError(
+            f'"{name}" ({listed(values.tolist(), 5)}) doesn\'t divide the {steps:,} steps into episodes. '
+            "Correct it, or save the data without it."
+        )
+    return lengths
+
+
+def drop_padding(table: Table, action: str, observation: str | None) -> Table:
+    """Without the rows that a mask rules out, if they hold only filler. Otherwise the mask means something else."""
+    steps = len(table.columns[action])
+    if observation is None or not table.columns[observation].is_numeric or len(table.columns[observation]) != steps:
+        return table
+    for name in names.matching(table.columns, names.MASKS):
+        column = table.columns[name]
+        mask = truth_values(column) if len(column) == steps and column.is_scalar else None
+        if mask is None or mask.all() or not mask.any():
+            continue
+        real = mask.ravel() != ("pad" in name.lower() and not mask.flat[0])
+        if _is_filler(rows(table.columns[observation].read()), ~real):
+            columns = {other: each for other, each in table.columns.items() if other != name}
+            marks = table.marks | {"cuts": np.append(~real[1:], True)}
+            notice = f"Dropped {counted((~real).sum(), 'row')} of padding, going by {name}."
+            return replace(table, columns=columns, marks=marks).noting(notice).where(real)
+    return table
+
+
+def _is_filler(observations: np.ndarray, masked: np.ndarray) -> bool:
+    """Whether the masked rows are blank, or each repeats the masked row before it."""
+    suspects = observations[masked]
+    if (~suspects.any(axis=1) | np.isnan(suspects).all(axis=1)).all():
+        return True
+    repeats = masked[1:] & masked[:-1]
+    return bool(repeats.any() and (observations[1:][repeats] == observations[:-1][repeats]).all())
