@@ -90,8 +90,8 @@ def inspect(args: argparse.Namespace) -> int:
     from workbench.data.checks import describe
     from workbench.data.reading.loading import read_dataset
 
-    keys = ("env", "env_kwargs", "observations", "actions", "action_kind", "allow_pickle")
-    data = read_dataset(args.file, **{key: vars(args)[key] for key in keys})
+    options = {key: vars(args)[key] for key in read_dataset.__kwdefaults__ or ()}  # each has its flag
+    data = read_dataset(args.file if len(args.file) > 1 else args.file[0], **options)
     findings = data.check()
     if args.json:
         found = [dataclasses.asdict(finding) for finding in findings]
@@ -129,7 +129,11 @@ def _policy(run: Path, model: str | None) -> Any:
 
 
 def _columns(text: str) -> list[str | int]:
-    return [int(name) if name.isdecimal() else name for name in map(str.strip, text.split(","))]
+    return [_column(name) for name in text.split(",")]
+
+
+def _column(text: str) -> str | int:
+    return int(text) if text.strip().isdecimal() else text.strip()
 
 
 def _observations(text: str) -> list[str | int] | dict[str, list[str | int]]:
@@ -192,13 +196,16 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--env", help="default: the one that the run's data names")
 
     add = command("inspect", inspect)
-    add("file", metavar="FILE", help="a file, a folder, or a built-in dataset's name")
+    add("file", nargs="+", metavar="FILE", help="files, a folder, a glob, or a built-in dataset's name")
     add("--json", action="store_true", help="print JSON")
     add("--env", help="the env that the data comes from: a Gymnasium id, or module:function")
     add("--env-kwargs", type=_arguments, metavar="'{A: 1}'", help="the arguments that go with the env's id")
     add("--observations", type=_observations, metavar="A,B", help="its columns; or its parts, as pos=state[0:2],goal=B")
     add("--actions", type=_columns, metavar="A,B", help="the action's columns")
     add("--action-kind", choices=["discrete", "continuous", "multi"], help="where the values leave it open")
+    add("--rewards", type=_column, metavar="A", help="the reward's column")
+    add("--layout", choices=["episodes", "time"], help="what the first axis of nested arrays counts")
+    add("--bad-rows", choices=["refuse", "drop"], default="refuse", help="rows with a missing or unreadable value")
     add("--allow-pickle", action="store_true", help="read a pickle, which can run any code")
 
     add = command("collect", collect)
