@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EXTRAS := notebooks,mujoco,minari,zarr,excel,onnx,joblib,submitit,optuna,dev
 
-.PHONY: sweep lab test
+.PHONY: sweep lab test lowest
 
 sweep: .venv/.core
 	$(BIN)/workbench train +experiment=cartpole
@@ -18,6 +18,22 @@ test: .venv/.everything
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal --nbmake tests notebooks
+
+# The tests at the lowest versions that pyproject.toml allows, in a venv of their own. The onnx extra needs a later
+# torch than the rest, so its tests come second. On Linux the two releases of torch are about 6 GB to download.
+LOWEST ?= .venv-lowest
+TESTS ?= tests
+NEED_ONNX := onnx or export or to_a_report_and_back
+AT_LOWEST := $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct
+TEST_LOWEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest
+
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv pytest hypothesis hatchling
+	$(AT_LOWEST) --editable '.[mujoco,minari,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame-ce>=2.5'
+	$(TEST_LOWEST) $(TESTS) -k 'not ($(NEED_ONNX))'
+	$(AT_LOWEST) --editable '.[onnx]'
+	$(TEST_LOWEST) $(TESTS) -k '$(NEED_ONNX)'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
