@@ -44,7 +44,7 @@ def test_the_report_leads_with_the_conclusion_and_what_was_trained(grid, tmp_pat
     text = " ".join(re.sub("<.*?>", " ", (tmp_path / "report.html").read_text("utf-8").partition("</h1>")[2]).split())
     assert text.startswith(grid.conclusion())
     settings = text.partition("Verdicts")[0]
-    for expected in ("algo bc", "model mlp, hidden=[64,64]", "lr=0.001 for adam / 0.01 for sgd", "epochs=3"):
+    for expected in ("algo bc", "model mlp, hidden=[64,64]", "optimizer.lr 0.001 for adam / 0.01 for sgd", "epochs=3"):
         assert expected in settings
 
 

@@ -15,6 +15,7 @@ from workbench.sweeps.cost import check_memory, free_memory
 from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.hydra.launchers import Launcher, find_launcher
 from workbench.sweeps.hydra.search import search
+from workbench.sweeps.hydra.settings import chooses_its_own_runs
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import Objects, PlannedRun, Planner
 from workbench.sweeps.progress import Progress
@@ -34,7 +35,7 @@ def execute(
     watch: Watcher | None = None,
 ) -> list[Record]:
     master, planner = composer.master(overrides, multirun), Planner(objects, command)
-    if not master.hydra.sweeper._target_.endswith(".BasicSweeper"):
+    if chooses_its_own_runs(master):
         if master.get("max_seeds") is not None:
             raise ValueError("max_seeds adds seeds to a grid, and this sweeper chooses its own runs. Leave one out.")
         return search(composer, master, overrides, partial(train_configs, planner))

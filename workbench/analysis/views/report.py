@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from workbench.analysis.columns import GROUPS
-from workbench.analysis.frames import categories
+from workbench.analysis.frames import categories, varies
 from workbench.analysis.results import Results
 from workbench.analysis.scores import Scores
 from workbench.analysis.wording import facts_table, scrolling, summarise
@@ -68,7 +68,10 @@ def _what_was_trained(results: Results) -> Iterator[str]:
     rows: dict[str, list[str]] = {}  # a row a group, such as `optimizer: adam, lr=0.001`
     for key, text in results.fixed().items():
         group, dot, name = key.partition(".")
-        row = group if dot or group in GROUPS else "training"
+        if varies(runs, key):  # it has a value for each choice, which takes a row of its own
+            row = key
+        else:
+            row = group if dot or group in GROUPS else "training"
         rows.setdefault(row, []).append(text if key == row else f"{name or key}={text}")
     swept = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
     yield "<h2>What was trained</h2>"
