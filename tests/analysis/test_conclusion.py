@@ -21,7 +21,7 @@ def conclude(records):
 def test_a_winner_is_named_with_its_lead(conclude):
     assert conclude([99, 100, 101], [299, 300, 301], [9, 10, 11]) == (
         "batch_size=2 is best, with a mean return of 300.0 over 3 seeds. That is 200.0 higher than the 100.0 of the "
-        "runner-up, batch_size=1, and all 2 other settings are shown to be worse."
+        "runner-up, batch_size=1, and every other setting is shown to be worse."
     )
 
 

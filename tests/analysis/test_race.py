@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -37,6 +38,14 @@ def test_only_tied_settings_get_seeds_and_each_seed_is_scored_once():
     assert list(table) == ["setting", "n", "failed", "mean", "low", "high", "verdict"]
     assert table.loc[2, ["setting", "n", "verdict"]].tolist() == [settings[0], 3, "worse"]
     assert sorted(calls) == [(name, seed) for name, n in [("a", 8), ("b", 8), ("far", 3)] for seed in range(n)]
+
+
+def test_a_race_ends_in_the_table_that_compare_gives():
+    scores = np.random.default_rng(0).normal(size=(6, 20)) - np.arange(6)[:, None] / 2
+    table = race(scores)
+    runs = [(row.setting, score, 20) for row in table.itertuples() for score in scores[row.setting, : row.n]]
+    compared = wb.compare(pd.DataFrame(runs, columns=["setting", "score", "max_seeds"]), "score", "setting")
+    pd.testing.assert_frame_equal(table, compared)
 
 
 def test_a_race_stops_once_the_rest_are_within_the_tolerance():

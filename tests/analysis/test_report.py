@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -57,6 +58,7 @@ def test_the_text_to_reproduce_runs(source, demos, tmp_path, monkeypatch):
     first = wb.sweep("optimizer.lr=0.01", dataset=data, epochs=1, seed=np.arange(2), model=torch.nn.Linear, workers=1)
     write_report(wb.load_results("outputs/default"), tmp_path / "report.html")
     (code,) = re.findall("<pre>(.*?)</pre>", (tmp_path / "report.html").read_text("utf-8"), re.DOTALL)
+    assert Path("outputs/default/data").exists() == (source != "a file")
     shutil.rmtree("outputs/default/runs")
     exec(html.unescape(code), {})
     columns = ["run_id", "dataset", "loss"]

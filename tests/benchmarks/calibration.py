@@ -45,8 +45,8 @@ def race(scores: np.ndarray) -> pd.DataFrame:
     return wb.race(lambda setting, seed: scores[setting, seed], range(len(scores)), max_seeds=scores.shape[1])
 
 
-def main(tables: int = 4000) -> None:
-    rng, races = np.random.default_rng(0), tables // 2
+def main(tables: int = 2000) -> None:
+    rng = np.random.default_rng(0)
     print(f"False tables, in % of {tables:,}, with {SEEDS} seeds\n| scores |", *(f"{k} settings |" for k in SETTINGS))
     for name, draw in KINDS.items():
         cells = [[100 * false_tables(draw(rng, (tables, k, n))) for n in SEEDS] for k in SETTINGS]
@@ -67,12 +67,12 @@ def main(tables: int = 4000) -> None:
         tried = [np.hstack([draw(rng, (tables, 3, n)), rng.normal(-1e4, 1, (tables, 6, n))]) for n in SEEDS[1:]]
         print(f"| {name} | {max((verdicts(scores)[:, :3] != 'tied').any(axis=1).mean() for scores in tried):.1%} |")
 
-    print(f"\nFalse tables after races of equal settings to 20 seeds, of {races:,}, for 2 and 9 settings")
+    print(f"\nFalse tables after races of equal settings to 20 seeds, of {tables:,}, for 2 and 9 settings")
     for name, draw in KINDS.items():
-        false = [[(race(scores)["verdict"] != "tied").any() for scores in draw(rng, (races, k, 20))] for k in (2, 9)]
+        false = [[(race(scores)["verdict"] != "tied").any() for scores in draw(rng, (tables, k, 20))] for k in (2, 9)]
         print(f"| {name} |", *(f"{np.mean(each):.1%} |" for each in false), flush=True)
 
-    ends = [race(scores) for scores in rng.normal(size=(races, len(GAPS), 20)) - np.array(GAPS)[:, None]]
+    ends = [race(scores) for scores in rng.normal(size=(tables, len(GAPS), 20)) - np.array(GAPS)[:, None]]
     named = np.mean([end.loc[0, ["setting", "verdict"]].tolist() == [0, "best"] for end in ends])
     runs = np.mean([end["n"].sum() for end in ends])
     print(f"\nSettings {GAPS} deviations behind: the best is named in {named:.1%} of races, from {runs:.1f} runs")

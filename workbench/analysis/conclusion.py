@@ -61,7 +61,7 @@ def _won(scores: Scores, leader: pd.Series) -> list[str]:
         return [won, "Every run of the other settings failed."]
     second = others.iloc[0]
     gap = f"{number(abs(leader['mean'] - second['mean']))} {'higher' if scores.kind.higher_is_better else 'lower'}"
-    rest = f", and all {len(others)} other settings are shown to be worse" if len(others) > 1 else ""
+    rest = ", and every other setting is shown to be worse" if len(others) > 1 else ""
     return [won, f"That is {gap} than the {number(second['mean'])} of the runner-up, {second['setting']}{rest}."]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.analysis.contest import Contest
-from workbench.analysis.statistics import compare
+from workbench.analysis.statistics import advised
 
 Setting = TypeVar("Setting")
 
@@ -42,11 +42,13 @@ def race(
     while further.any():
         for setting, own, more in zip(entrants, scores, further, strict=True):
             own += [_scored(score, setting, seed) for seed in range(len(own), len(own) + more)]
-        further = _contest(scores, max_seeds).further_seeds(tolerance)
+        contest = _contest(scores, max_seeds)
+        further = contest.further_seeds(tolerance)
 
-    runs = pd.DataFrame([(row, value) for row, own in enumerate(scores) for value in own], columns=["setting", "score"])
-    table = compare(runs.assign(max_seeds=max_seeds), "score", by="setting")
-    return table.assign(setting=pd.Series(entrants)[table["setting"]].to_numpy())
+    low, high = contest.interval
+    columns = {"n": contest.n, "failed": contest.failed, "mean": contest.mean, "low": low, "high": high}
+    table = pd.DataFrame({"setting": entrants, **columns, "verdict": pd.Series(contest.verdicts, dtype=object)})
+    return advised(table.iloc[np.lexsort((contest.failed, -contest.mean))].reset_index(drop=True))
 
 
 def _scored(score: Callable[[Setting, int], float], setting: Setting, seed: int) -> float:

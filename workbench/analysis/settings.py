@@ -86,7 +86,11 @@ def fixed_settings(runs: pd.DataFrame, keys: Sequence[str], configs: Sequence[Co
     fixed = {}
     for key in dict.fromkeys(key for config in configs for key in config):
         rows, group = runs.dropna(subset=key), key.partition(".")[0]
-        if rows.empty or key in [*keys, "seed", "dataset.name", "dataset.allow_pickle", *OWN_CODE] or is_housekeeping(key):
+        if (
+            rows.empty
+            or key in [*keys, "seed", "dataset.name", "dataset.allow_pickle", *OWN_CODE]
+            or is_housekeeping(key)
+        ):
             continue
         if len(rows) == len(runs) and not varies(rows, key):
             fixed[key] = texts(rows[:1], key)[0]

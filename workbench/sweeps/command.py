@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.episodes import Episodes
-from workbench.data.reading.loading import read_dataset
+from workbench.data.reading.loading import arguments_of, read_dataset
 from workbench.runs.sweep import data_copy
 
 MOST_BYTES = 2**28  # of observations that are copied into the sweep's folder
@@ -57,6 +57,9 @@ class Command:
         return self._name(value)
 
     def _data(self, value: Episodes | Demonstrations) -> str:
+        if isinstance(value, Episodes) and (arguments := arguments_of(value)):
+            options = {key: option for key, option in arguments.items() if key != "source"}
+            return self._call("wb.load_dataset", [arguments["source"]], options)
         data = read_dataset(value)
         variable = f"data_{data.fingerprint()[:12]}"
         if data.observations.nbytes <= MOST_BYTES:
