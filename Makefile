@@ -7,7 +7,7 @@ EXTRAS := notebooks,mujoco,minari,zarr,excel,onnx,joblib,submitit,optuna,dev
 .PHONY: sweep lab test lowest
 
 sweep: .venv/.core
-	$(BIN)/workbench train +experiment=cartpole
+	$(BIN)/workbench train +experiment=slalom
 
 lab: .venv/.notebooks
 	$(BIN)/jupyter lab notebooks

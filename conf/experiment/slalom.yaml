@@ -1,0 +1,16 @@
+# @package _global_
+# workbench train +experiment=slalom
+defaults:
+  - override /dataset: slalom
+
+name: slalom
+max_seeds: 20
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      batch_size: 32,128,512
+      optimizer: adam,sgd
+      optimizer.lr: 0.01
+      seed: range(5)
