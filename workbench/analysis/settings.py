@@ -83,14 +83,10 @@ def fixed_settings(runs: pd.DataFrame, keys: Sequence[str], configs: Sequence[Co
 
     Where the choices bring their own defaults, the text gives each one's: `0.001 for adam / 0.01 for sgd`.
     """
-    fixed = {}
+    fixed, unlisted = {}, {*keys, "seed", "dataset.name", "dataset.allow_pickle", *OWN_CODE}
     for key in dict.fromkeys(key for config in configs for key in config):
         rows, group = runs.dropna(subset=key), key.partition(".")[0]
-        if (
-            rows.empty
-            or key in [*keys, "seed", "dataset.name", "dataset.allow_pickle", *OWN_CODE]
-            or is_housekeeping(key)
-        ):
+        if rows.empty or key in unlisted or is_housekeeping(key):
             continue
         if len(rows) == len(runs) and not varies(rows, key):
             fixed[key] = texts(rows[:1], key)[0]

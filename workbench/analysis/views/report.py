@@ -70,8 +70,10 @@ def _what_was_trained(results: Results) -> Iterator[str]:
         group, dot, name = key.partition(".")
         if varies(runs, key):  # it has a value for each choice, which takes a row of its own
             row = key
+        elif dot or group in GROUPS:
+            row = group
         else:
-            row = group if dot or group in GROUPS else "training"
+            row = "training"
         rows.setdefault(row, []).append(text if key == row else f"{name or key}={text}")
     swept = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
     yield "<h2>What was trained</h2>"
