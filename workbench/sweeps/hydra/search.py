@@ -93,7 +93,7 @@ def _check_storage(storage: object) -> None:
     """Hydra's plugin needs Optuna 2, which fails on any database under SQLAlchemy 2."""
     if storage is not None and _major("optuna") < 3 and _major("sqlalchemy") >= 2:
         raise ValueError(
-            "hydra.sweeper.storage needs an older SQLAlchemy under this Optuna: pip install 'sqlalchemy<2'. "
+            "hydra.sweeper.storage needs an older SQLAlchemy under this Optuna: pip install 'sqlalchemy<2' alembic. "
             "Or leave it out, since every trial is kept as a run in any case."
         )
 
