@@ -20,14 +20,21 @@ seed: 0
 steps_per_epoch: null
 val_fraction: 0.1
 device: cpu
+keep: last
+patience: null
+init_from: null
 
 dataset:
   name: ${workbench.stem:${.path}}
   path: ???
   env: null
+  env_kwargs: null
   observations: null
   actions: null
   action_kind: null
+  rewards: null
+  layout: null
+  bad_rows: refuse
   allow_pickle: false
   top_fraction: 1.0
   max_episodes: null
@@ -39,10 +46,16 @@ model:
   modes: 5
   seq_len: null
 
+optimizer:
+  schedule: constant
+  warmup: 0.0
+  max_grad_norm: null
+
 eval:
   episodes: 10
   every: 0
   seed: 1000
+  metrics: null
 
 fuse: true
 rerun: false

@@ -11,7 +11,7 @@ from workbench.engines.recipe import make_recipe
 from workbench.runs.code import import_code
 from workbench.sweeps import train
 from workbench.sweeps.hydra.compose import Composer
-from workbench.training.cohort import Cohort
+from workbench.training import loop
 
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -68,14 +68,13 @@ def recipes():
 @pytest.fixture
 def stack_sizes(monkeypatch):
     """For each epoch that this process trains, how many runs took part."""
-    sizes, train_epoch = [], Cohort.train
+    sizes, train_epoch = [], loop.run_epoch
 
-    def counted(self, engine, epoch):
-        rows = train_epoch(self, engine, epoch)
-        sizes.append(len(rows))
-        return rows
+    def counted(cohort, engine, trainees):
+        train_epoch(cohort, engine, trainees)
+        sizes.append(len(trainees))
 
-    monkeypatch.setattr(Cohort, "train", counted)
+    monkeypatch.setattr(loop, "run_epoch", counted)
     return sizes
 
 
@@ -85,17 +84,17 @@ def interrupt(monkeypatch):
 
     @contextmanager
     def interrupted(after):
-        epochs, train_epoch, armed = [], Cohort.train, [True]
+        epochs, train_epoch, armed = [], loop.run_epoch, [True]
 
-        def until_interrupted(self, engine, epoch):
+        def until_interrupted(cohort, engine, trainees):
             if len(epochs) == after and armed and armed.pop():
                 raise KeyboardInterrupt
-            epochs.append(epoch)
-            return train_epoch(self, engine, epoch)
+            epochs.append(1 + max(len(trainee.rows) for trainee in trainees))
+            train_epoch(cohort, engine, trainees)
 
         monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
         monkeypatch.setattr(train, "SAVING_SHARE", float("inf"))
-        monkeypatch.setattr(Cohort, "train", until_interrupted)
+        monkeypatch.setattr(loop, "run_epoch", until_interrupted)
         with pytest.raises(KeyboardInterrupt):
             yield epochs
 

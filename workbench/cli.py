@@ -25,6 +25,7 @@ def train(args: argparse.Namespace) -> int:
     """Train one run, or with -m a sweep."""
     from workbench.sweeps.execute import execute, failures
     from workbench.sweeps.hydra.compose import Composer, explained
+    from workbench.sweeps.plan import Planner
 
     composer = Composer(args.config_dir, args.config_name, args.config_path)
     if args.cfg or args.info:
@@ -35,7 +36,7 @@ def train(args: argparse.Namespace) -> int:
             else:
                 composer.hydra.show_info(args.info, args.config_name, args.overrides)
         return 0
-    records = execute(composer, args.overrides, args.multirun, args.command, {})
+    records = execute(composer, args.overrides, args.multirun, Planner({}, args.command))
     results, folder = wb.Results(records), records[0].path.parents[1]
     print(results.summary())
     if any(record.epochs for record in records):
@@ -73,15 +74,24 @@ def report(args: argparse.Namespace) -> int:
 
 def evaluate(args: argparse.Namespace) -> int:
     """Roll a saved policy out on fresh episodes."""
+    from workbench.data.envs.scores import MEANS
+    from workbench.runs.code import import_code
     from workbench.runs.store import read_run
 
     policy, used = _policy(args.run, args.model), read_run(args.run).config["eval"]
     seed = used["seed"] + used["episodes"] if args.seed is None else args.seed
-    returns = wb.collect(policy.fitting_env(args.env), policy, args.episodes, seed).returns
+    named = dict(text.partition("=")[::2] for text in args.metric)
+    metrics = {name: import_code(f"--metric {name}", function) for name, function in named.items()}
+    table = policy.evaluate(args.episodes, seed, args.env, metrics).dropna(axis="columns", how="all")
+    returns = table.pop("return").to_numpy()
     print(f"{args.env or policy.env}, {len(returns)} episodes from seed {seed}")
     print(
         f"return: mean {returns.mean():.2f}, std {returns.std():.2f}, min {returns.min():.2f}, max {returns.max():.2f}"
     )
+    for name, values in table.items():
+        print(f"{MEANS.get(name, name)}: {values.mean():.4g}")
+    for name in (used.get("metrics") or {}).keys() - metrics.keys():
+        print(f"Note: to measure {name}, pass --metric {name}=module:function.", file=sys.stderr)
     return 0
 
 
@@ -104,12 +114,15 @@ def inspect(args: argparse.Namespace) -> int:
 def collect(args: argparse.Namespace) -> int:
     """Record a saved policy, or a built-in expert, to a file."""
     from workbench.data.envs.experts import EXPERTS, built_in
+    from workbench.data.envs.recording import PolicyLike
 
-    if policy := EXPERTS.get(args.policy):
-        env = args.env or policy.env
+    policy: PolicyLike
+    if expert := EXPERTS.get(args.policy):
+        policy, env = expert, args.env or expert.env
         built_in(args.policy).with_env(env, args.env_kwargs)  # refuses an env that the expert can't play
     else:
-        env = (policy := _policy(Path(args.policy), args.model)).fitting_env(args.env)
+        policy = trained = _policy(Path(args.policy), args.model)
+        env = trained.fitting_env(args.env)
     data = wb.collect(env, policy, args.episodes, args.seed, env_kwargs=args.env_kwargs)
     data.save(args.out)
     print(f"Wrote {data.num_episodes} episodes, {len(data):,} steps, mean return {data.returns.mean():.2f}: {args.out}")
@@ -118,11 +131,11 @@ def collect(args: argparse.Namespace) -> int:
 
 def export(args: argparse.Namespace) -> int:
     """Write a saved policy as an ONNX model."""
-    print(f"Wrote {_policy(args.run, args.model).export(args.out)}")
+    print(f"Wrote {_policy(args.run, args.model).export(args.out, args.clip)}")
     return 0
 
 
-def _policy(run: Path, model: str | None) -> Any:
+def _policy(run: Path, model: str | None) -> "wb.Policy":
     from workbench.runs.code import import_code
 
     return wb.load_policy(run, model=import_code("--model", model) if model else None)
@@ -193,7 +206,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("run", type=Path, metavar="RUN", help="<output_dir>/<name>/runs/<id>")
     add("--episodes", type=int, default=20, help="default: %(default)s")
     add("--seed", type=int, help="of the first episode; default: the first that the sweep's rollouts didn't use")
-    add("--env", help="default: the one that the run's data names")
+    add("--env", metavar="ID|MODULE:FUNCTION", help="default: the one that the run's data came from")
+    add("--metric", action="append", default=[], metavar="NAME=MODULE:FUNCTION", help="a metric of your own")
 
     add = command("inspect", inspect)
     add("file", nargs="+", metavar="FILE", help="files, a folder, a glob, or a built-in dataset's name")
@@ -219,6 +233,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add = command("export", export)
     add("run", type=Path, metavar="RUN", help="<output_dir>/<name>/runs/<id>")
     add("--out", type=Path, metavar="FILE", default="policy.onnx", help="default: %(default)s")
+    add("--clip", action="store_true", help="keep the actions within their bounds")
     return parser, commands.choices
 
 

@@ -1,2 +1,3 @@
 name: bc
 loss: null
+class_weight: null

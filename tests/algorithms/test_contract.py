@@ -1,5 +1,7 @@
 """What every learner owes a sweep, the user's own included."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -41,6 +43,11 @@ LEARNERS = {
     "gmm": {"model.head": "gmm"},
     "td3bc": {"algo": "td3bc", "steps_per_epoch": 5, **SMALL},
     "iql": {"algo": "iql", "algo.cosine_decay": True, "algo.scale_rewards": True, **SMALL},
+    "everyday": {
+        **{"model.dropout": 0.1, "model.layer_norm": True, "keep": "best", "patience": 5},
+        **{"optimizer.schedule": "cosine", "optimizer.warmup": 0.1, "optimizer.max_grad_norm": 0.5},
+    },
+    "gru with dropout": {"model": "gru", "model.seq_len": 2, "model.dropout": 0.1, "model.layer_norm": True, **SMALL},
     "own algorithm": {"algo": NoisyCloning},
     "own model": {"model": dropout},
 }
@@ -87,6 +94,26 @@ def test_it_resumes_to_the_very_same_numbers(learn, interrupt):
     resumed = learn()
     assert epochs[:2] == [1, 2]
     pd.testing.assert_frame_equal(numbers(resumed), numbers(straight), check_exact=True)
+
+
+def test_more_epochs_carry_on_to_the_numbers_of_an_unbroken_run(learn, stack_sizes):
+    short = learn(epochs=2)
+    files = {file: file.read_bytes() for run in short for file in run.path.iterdir()}
+    stack_sizes.clear()
+    longer, config = learn(), short[0].config
+    depends_on_total = config["optimizer"]["schedule"] == "cosine" or config["algo"].get("cosine_decay")
+    assert sum(stack_sizes) == (6 if depends_on_total else 2)
+    pd.testing.assert_frame_equal(numbers(longer), numbers(learn(name="unbroken")), check_exact=True)
+    assert {file: file.read_bytes() for file in files} == files
+
+
+def test_a_run_that_starts_from_another_acts_as_it_does_on_other_data(learn, controls):
+    old = learn(seed=0, epochs=1)[0]
+    shifted = replace(controls, observations=3 * controls.observations + 1, actions=controls.actions / 2)
+    new = learn(dataset=shifted, init_from=old, epochs=1, **{"optimizer.lr": 1e-9})[1]
+    if not list(new.policy().network.buffers()):  # batch norm's statistics move at any rate
+        np.testing.assert_allclose(new.policy().predict(shifted), old.policy().predict(shifted), rtol=1e-5)
+    assert new.policy().scales.obs_mean.tolist() == old.policy().scales.obs_mean.tolist()
 
 
 def test_onnx_acts_alike(learn, controls, tmp_path):

@@ -26,7 +26,7 @@ def test_each_run_of_a_mixed_stack_steps_as_torch_optim_does():
     for _ in range(100):
         noise = torch.randn(weights.shape, generator=generator)
         stacked.gradients.copy_(weights + noise)
-        stacked.step()
+        stacked.step(torch.tensor([[config.lr] for config in configs]))
         for row, extra, reference in zip(alone, noise, references, strict=True):
             row.grad = row.detach() + extra
             reference.step()

@@ -104,4 +104,4 @@ def test_the_gru_is_torchs():
     from_input.weight, from_input.bias = theirs.weight_ih_l0, theirs.bias_ih_l0
     from_state.weight, from_state.bias = theirs.weight_hh_l0, theirs.bias_hh_l0
     inputs = torch.linspace(-2, 2, 30).reshape(2, 5, 3)
-    torch.testing.assert_close(gru.gru(inputs, from_input, from_state), theirs(inputs)[0])
+    torch.testing.assert_close(gru.gru(inputs, from_input, from_state, nn.Identity()), theirs(inputs)[0])

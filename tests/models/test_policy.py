@@ -14,7 +14,7 @@ def test_it_acts_in_the_datas_units_and_repeats_a_constant_action(sweep, control
     policy = wb.load_policy(sweep("optimizer.lr=0.01", dataset=controls, epochs=50).best().path)
     assert policy.act([1, 0, 0]) == pytest.approx([110, 0.3], abs=1.5)
     assert (policy.act(controls.observations)[:, 1] == np.float32(0.3)).all()
-    with pytest.raises(ValueError, match=r"\(3,\) or \(batch, 3\), got \(2,\)"):
+    with pytest.raises(ValueError, match=r"3 values, or a batch of them, got shape \(2,\)"):
         policy.act([1, 0])
 
 

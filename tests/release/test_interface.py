@@ -10,7 +10,7 @@ import yaml
 
 import workbench as wb
 from workbench.cli import main
-from workbench.runs.store import flatten
+from workbench.config.run import flatten
 
 
 def released(name):

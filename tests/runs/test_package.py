@@ -44,7 +44,7 @@ def test_edited_code_trains_afresh_and_is_never_pooled_with_the_old(sweep, edit,
 
 def test_comments_docstrings_and_views_do_not_count(edit):
     before = package.fingerprint()
-    edit(LOSS, "class Bounded", "# A comment.\n\nclass Bounded")
+    edit(LOSS, "class Squashed", "# A comment.\n\nclass Squashed")
     edit(LOSS, "a critic knows", "the critic knows")
     edit("analysis/views/style.py", "import numpy as np", "import numpy as np\nNEW = 1")
     assert package.fingerprint() == before

@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from workbench.runs import files, store
 from workbench.sweeps import train
-from workbench.training.cohort import Cohort
+from workbench.training import loop
 
 
 def test_a_run_is_four_files_and_a_sweep_stays_in_its_folder(sweep, tmp_path, monkeypatch):
@@ -107,7 +107,7 @@ def test_checkpoints_write_each_row_once(sweep, monkeypatch):
     monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
     monkeypatch.setattr(train, "SAVING_SHARE", float("inf"))
     sweep(epochs=50, steps_per_epoch=1)
-    assert len(rows) == 49 + 50 + 2  # as they come, once more at the end, and two headers
+    assert len(rows) == 49 + 50 + 3  # as they come, once more at the end, and the headers
 
 
 def test_a_copied_run_is_not_another_seed(sweep, tmp_path):
@@ -128,15 +128,15 @@ def test_the_store_shows_the_latest_labels(sweep, demos, tmp_path):
 
 @pytest.mark.parametrize("epoch_of_the_move", [1, 2, 4])
 def test_a_folder_that_is_moved_in_training_is_an_error(sweep, tmp_path, monkeypatch, epoch_of_the_move):
-    epochs, train_epoch = [], Cohort.train
+    epochs, train_epoch = [], loop.run_epoch
 
-    def moved(self, engine, epoch):
-        epochs.append(epoch)
+    def moved(*arguments):
+        epochs.append(1)
         if len(epochs) == epoch_of_the_move:
             (tmp_path / "default").rename(tmp_path / "moved")
-        return train_epoch(self, engine, epoch)
+        train_epoch(*arguments)
 
-    monkeypatch.setattr(Cohort, "train", moved)
+    monkeypatch.setattr(loop, "run_epoch", moved)
     with pytest.raises(FileNotFoundError, match="was moved or deleted"):
         sweep(batch_size=[32, 64, 128])
     assert [path.name for path in tmp_path.iterdir()] == ["moved"]

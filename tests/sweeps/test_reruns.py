@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
-from workbench.training.cohort import Cohort
+from workbench.training import loop
 
 GRID = {"batch_size": [32, 64], "workers": 1}
 
@@ -29,7 +29,7 @@ def test_an_interrupted_rerun_keeps_the_old_runs_and_resumes(sweep, interrupt, t
 
 def test_a_rerun_that_fails_keeps_the_old_runs(sweep, tmp_path, monkeypatch):
     sweep(**GRID)
-    monkeypatch.setattr(Cohort, "train", lambda *_: 1 / 0)
+    monkeypatch.setattr(loop, "run_epoch", lambda *_: 1 / 0)
     with pytest.raises(RuntimeError, match="2 of 2 runs failed"):
         sweep(**GRID, rerun=True)
     assert stored(tmp_path) == [("done", False)] * 2

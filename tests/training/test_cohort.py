@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.optim import lr_scheduler
 
 import workbench as wb
 from workbench.data.examples import make_examples, shuffle
@@ -10,15 +11,45 @@ from workbench.data.windows import Window
 from workbench.engines.pytorch.batches import Batches
 from workbench.engines.pytorch.engine import TorchEngine
 from workbench.training.cohort import make_cohort
-from workbench.training.selection import Selection, baselines
+from workbench.training.loop import plan_epoch, run_epoch
+from workbench.training.scoring import balanced_error, baselines
+from workbench.training.selection import Selection
+from workbench.training.trainee import Trainee
 
 TWO_RUNS = ["batch_size=32", "val_fraction=0", "optimizer=sgd,adam", "seed=1", "model.hidden=[64,64]"]
 
 
-def test_a_stacked_run_matches_a_plain_pytorch_loop(demos, recipes):
-    cohort = make_cohort(recipes(*TWO_RUNS), demos)
-    engine, policy = TorchEngine(cohort.task), cohort.task.recipe.model.build(3, 3, seed=1)
+def trainees_of(cohort):
+    return [Trainee(recipe) for recipe in cohort.task.recipes]
+
+
+def cosine_after(rising):
+    def schedule(optimizer):
+        cosine = lr_scheduler.CosineAnnealingLR(optimizer, 104 - rising)
+        if not rising:
+            return cosine
+        line = lr_scheduler.LinearLR(optimizer, 1 / rising, total_iters=rising - 1)
+        return lr_scheduler.SequentialLR(optimizer, [line, cosine], [rising])
+
+    return schedule
+
+
+@pytest.mark.parametrize(
+    ("keys", "schedule", "max_norm"),
+    [
+        ("", None, None),
+        ("model.layer_norm=true", None, None),
+        ("optimizer.max_grad_norm=0.3", None, 0.3),
+        ("optimizer.schedule=cosine", cosine_after(0), None),
+        ("optimizer.schedule=cosine optimizer.warmup=0.25", cosine_after(26), None),
+        ("optimizer.warmup=0.25", lambda optimizer: lr_scheduler.LinearLR(optimizer, 1 / 26, total_iters=25), None),
+    ],
+)
+def test_a_stacked_run_matches_a_plain_pytorch_loop(demos, recipes, keys, schedule, max_norm):
+    cohort = make_cohort(recipes(*TWO_RUNS, "epochs=8", *keys.split()), demos)
+    engine, trainees, policy = TorchEngine(cohort.task), trainees_of(cohort), cohort.task.recipe.model.build(3, 3, 1)
     optimizer, actions = torch.optim.Adam(policy.parameters()), torch.tensor(demos.actions)
+    scheduler = schedule and schedule(optimizer)
     observations = torch.tensor(cohort.scales.observations(demos.observations))
     for epoch in range(1, 9):
         total = 0
@@ -26,15 +57,24 @@ def test_a_stacked_run_matches_a_plain_pytorch_loop(demos, recipes):
             loss = nn.functional.cross_entropy(policy(observations[rows]), actions[rows])
             optimizer.zero_grad()
             loss.backward()
+            if max_norm:
+                nn.utils.clip_grad_norm_(policy.parameters(), max_norm)
             optimizer.step()
+            if scheduler:
+                scheduler.step()
             total += loss.item() * len(rows)
-        row = cohort.train(engine, epoch)[1]
-        assert row["loss"] == pytest.approx(total / 400, abs=1e-5)
-    assert row["step"] == engine.learner.step == 104
+        run_epoch(cohort, engine, trainees)
+        assert trainees[1].rows[-1]["loss"] == pytest.approx(total / 400, abs=1e-5)
+    assert trainees[1].rows[-1]["step"] == engine.learner.step == 104
     torch.testing.assert_close(engine.network(1).module.state_dict(), policy.state_dict(), atol=1e-4, rtol=0)
 
 
-CASES = ["algo=bc", "model=gru model.seq_len=4 model.head=gmm", "algo=td3bc algo.policy_noise=0", "algo=iql"]
+CASES = [
+    "optimizer.max_grad_norm=1 optimizer.schedule=cosine model.layer_norm=true",
+    "model=gru model.seq_len=4 model.head=gmm",
+    "algo=td3bc algo.policy_noise=0",
+    "algo=iql",
+]
 
 
 @pytest.fixture(params=CASES)
@@ -48,15 +88,16 @@ def cohort_on(request, recipes, controls):
 
 def test_an_epoch_never_waits_for_the_device(cohort_on):
     """A meta tensor has no values, so reading one back raises, as does mixing it with the CPU's."""
-    orders = np.tile(np.arange(40, dtype=np.int32), (2, 1))
-    loss = TorchEngine(cohort_on("meta").task).train_on_device(1, orders)["loss"]
+    cohort = cohort_on("meta")
+    loss = TorchEngine(cohort.task).train_on_device(plan_epoch(cohort, trainees_of(cohort)))["loss"]
     assert (loss.device.type, loss.shape) == ("meta", (2,))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_a_gpu_gives_the_cpus_numbers(cohort_on):
-    cpu, gpu = (cohort.train(TorchEngine(cohort.task), 1) for cohort in map(cohort_on, ["cpu", "cuda"]))
-    assert [row["loss"] for row in gpu] == pytest.approx([row["loss"] for row in cpu], abs=1e-4)
+    cohorts = map(cohort_on, ["cpu", "cuda"])
+    cpu, gpu = (TorchEngine(each.task).train(plan_epoch(each, trainees_of(each))) for each in cohorts)
+    assert gpu["loss"] == pytest.approx(cpu["loss"], abs=1e-4)
 
 
 def test_sequences_stay_within_episodes_and_short_ones_are_padded():
@@ -92,6 +133,11 @@ def test_baselines_by_hand():
     train = wb.Episodes.from_arrays(np.zeros((3, 1)), [1, 1, 0], episode_ids=[0, 0, 0])
     val = wb.Episodes.from_arrays(np.zeros((4, 1)), [0, 0, 0, 1], episode_ids=[0, 0, 0, 1])
     assert baselines(train, val) == {"constant": 0.75, "previous": 0.25}
+
+
+def test_balanced_error_by_hand():
+    assert balanced_error(np.array([0, 0, 0, 0, 2]), np.array([0, 0, 0, 2, 2])) == (0 + 0.5) / 2
+    assert balanced_error(np.array([[0, 1], [0, 1]]), np.array([[0, 1], [1, 1]])) == (0.5 + 0) / 2
 
 
 def test_the_built_in_expert_is_cloned_however_often_it_is_evaluated(sweep):

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import model_validator
 
 from workbench.algorithms.learner import AlgoConfig, Algorithm, Learner, Pairs
+from workbench.config.needs import Needs
 from workbench.config.values import Code
 from workbench.data.batches import SequenceTensors
-from workbench.models.heads.deterministic import Categorical, Deterministic
+from workbench.models.heads.categorical import Categorical, Choices
+from workbench.models.heads.deterministic import Deterministic
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -16,6 +20,17 @@ if TYPE_CHECKING:
 
 class Config(AlgoConfig):
     loss: Code | None = None
+    class_weight: Literal["balanced"] | None = None
+
+    @model_validator(mode="after")
+    def _one_loss(self) -> Self:
+        if self.loss and self.class_weight:
+            raise ValueError("algo.class_weight weighs the built-in loss. With algo.loss, weigh the classes in yours.")
+        return self
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(discrete_actions=self.class_weight is not None)
 
     @property
     def algorithm(self) -> type[Algorithm]:
@@ -44,7 +59,9 @@ class Bc:
     stackable = True
 
     def __init__(self, learner: Learner) -> None:
-        self.learner = learner
+        self.learner, self._head = learner, learner.head
+        if getattr(learner.options, "class_weight", None) and isinstance(learner.head, Categorical | Choices):
+            self._head = learner.head.balanced(learner.data.actions)
         self._own_losses = [copy.deepcopy(learner.options.loss) for _ in learner.policy.modules]
 
     def update(self, batch: Pairs | SequenceTensors) -> dict[str, Tensor]:
@@ -52,7 +69,10 @@ class Bc:
         metrics = {"loss": masked_mean(self._losses(outputs, actions), mask)}
         self.learner.minimise(metrics["loss"], self.learner.policy)
         if not actions.is_floating_point():
-            metrics["accuracy"] = masked_mean((self.learner.head.action(outputs.detach()) == actions).float(), mask)
+            right = self._head.action(outputs.detach()) == actions
+            if right.dim() > 2:  # several choices a step
+                right = right.all(dim=-1)
+            metrics["accuracy"] = masked_mean(right.float(), mask)
         return metrics
 
     def loss(self, batch: Pairs | SequenceTensors) -> Tensor:
@@ -70,7 +90,7 @@ class Bc:
         import torch
 
         if self.learner.options.loss is None:
-            return self.learner.head.loss(outputs, actions)
+            return self._head.loss(outputs, actions)
         # One call a run, so that a loss which looks at its whole batch never sees another run's.
         losses = torch.stack([loss(*run) for loss, *run in zip(self._own_losses, outputs, actions, strict=True)])
         if losses.shape != outputs.shape[:2]:

@@ -11,6 +11,8 @@ class Config(AlgoConfig):
 
     target: Code
 
+    metrics = None
+
     @property
     def algorithm(self) -> type[Algorithm]:
         return self.target.value

@@ -29,6 +29,7 @@ class Config(AlgoConfig):
     cosine_decay: Flag
 
     networks = 5
+    metrics = ("value_loss", "critic_loss", "q_mean")
 
     @property
     def algorithm(self) -> type[Algorithm]:

@@ -41,7 +41,10 @@ class Learner(Protocol):
     obs_dim: int
     action_dim: int
     step: int  # updates so far
-    total_steps: int
+
+    @property
+    def total_steps(self) -> int:
+        """Updates in all. A run whose algorithm reads this can't be carried on to more epochs."""
 
     @property
     def policy(self) -> Networks:
@@ -79,12 +82,20 @@ class Algorithm(Protocol):
         """Learn from one batch. The metrics, `loss` among them, become columns of `epochs.csv`."""
 
 
+class Gathering(NamedTuple):
+    """Before each epoch but the first, the policy plays this many `episodes`, and the `expert` labels their steps."""
+
+    expert: OwnCode
+    episodes: int
+
+
 class AlgoConfig(Keys):
     """The `algo.*` keys."""
 
     name: Text
 
     networks: ClassVar[int] = 1  # roughly how many networks an update works with, to judge its time and memory
+    metrics: ClassVar[tuple[str, ...] | None] = ()  # the columns that only this algorithm has; None if unknown
 
     @property
     def algorithm(self) -> type[Algorithm]:
@@ -94,6 +105,10 @@ class AlgoConfig(Keys):
     def needs(self) -> Needs:
         transitions = getattr(self.algorithm, "transitions", False)
         return Needs(transitions=transitions, continuous_actions=transitions)
+
+    @property
+    def gathering(self) -> Gathering | None:
+        return None
 
     @property
     def stackable(self) -> bool:

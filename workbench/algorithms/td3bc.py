@@ -22,6 +22,7 @@ class Config(AlgoConfig):
     policy_delay: Count
 
     networks = 4
+    metrics = ("critic_loss", "q_mean")
 
     @property
     def algorithm(self) -> type[Algorithm]:

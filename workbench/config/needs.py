@@ -8,6 +8,7 @@ class Needs:
     """The planner checks these before anything trains, so that nothing has to test for a part's name."""
 
     continuous_actions: bool = False
+    discrete_actions: bool = False
     episodes: bool = False
     # Rewards and next observations, a step at a time. The policy then gives one action within the data's range.
     transitions: bool = False

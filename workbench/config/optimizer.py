@@ -1,8 +1,11 @@
 """The `optimizer.*` keys. They have the names, and the meanings, that `torch.optim` gives them."""
 
+import math
 from typing import Annotated, Literal
 
-from workbench.config.values import BelowOne, Keys, NotNegative, Positive, described
+import numpy as np
+
+from workbench.config.values import BelowOne, Keys, NotNegative, Positive, Share, described
 
 Betas = Annotated[tuple[BelowOne, BelowOne], described("a list of 2, each a number of at least 0 and below 1")]
 
@@ -23,6 +26,26 @@ class OptimizerConfig(Keys):
     eps: Positive = 1e-8
     momentum: BelowOne = 0.0
     alpha: BelowOne = 0.99
+    schedule: Literal["constant", "cosine"] = "constant"
+    warmup: Share = 0.0
+    max_grad_norm: Positive | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether an update's rate depends on how many updates there are in all."""
+        return self.schedule != "constant" or self.warmup > 0
+
+    def rule(self) -> str:
+        """All that decides how a gradient becomes a direction. Runs that share it can share their arithmetic."""
+        return self.model_dump_json(exclude={"lr", "schedule", "warmup", "max_grad_norm"})
+
+    def rates(self, updates: np.ndarray, total: int) -> np.ndarray:
+        """The rate of each of these updates, counted from 0. It rises in a line, and then follows the schedule."""
+        rising = math.ceil(round(self.warmup * total, 9))
+        factor = np.ones(len(updates))
+        if self.schedule == "cosine":
+            factor = (1 + np.cos(np.pi * (updates - rising) / max(total - rising, 1))) / 2
+        return self.lr * np.where(updates < rising, (updates + 1) / max(rising, 1), factor)
 
     def idle_keys(self) -> set[str]:
         others = {key for keys in OWN_KEYS.values() for key in keys} - set(OWN_KEYS[self.name])

@@ -1,11 +1,27 @@
 """The keys that every run has, whatever its algorithm, network and head. docs/config.md describes each."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from workbench.config.values import BelowOne, Count, Flag, Keys, NotNegative, Text, UpToOne, Whole, described, satisfies
+from pydantic import PlainValidator, ValidationInfo
+
+from workbench.config.metrics import METRICS
+from workbench.config.values import (
+    BelowOne,
+    Count,
+    Flag,
+    Keys,
+    NotNegative,
+    OwnCode,
+    Text,
+    UpToOne,
+    Whole,
+    described,
+    find_own_code,
+    satisfies,
+)
 
 
 def _stays_inside(name: str) -> bool:
@@ -13,8 +29,18 @@ def _stays_inside(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
+def _own_metrics(metrics: object, info: ValidationInfo) -> dict[str, OwnCode]:
+    if not isinstance(metrics, Mapping):
+        raise ValueError(f"eval.metrics must map each name to a function, as in {{name: function}}, got {metrics!r}.")
+    taken = {*METRICS, *RunConfig.model_fields, "return", "max_reward", "length", "success", "status", "error", "env"}
+    if clashes := sorted(taken & metrics.keys()):
+        raise ValueError(f"eval.metrics: {clashes[0]} is the name of a built-in column. Give yours another.")
+    return {name: find_own_code(info, f"metrics.{name}", label) for name, label in metrics.items()}
+
+
 FolderName = Annotated[Text, satisfies(_stays_inside), described("a folder's name that stays inside output_dir")]
 Device = Annotated[Text, satisfies(re.compile(r"cpu|cuda(:\d+)?").fullmatch), described("cpu, cuda or cuda:N")]
+Metrics = Annotated[dict[str, OwnCode], PlainValidator(_own_metrics)]
 
 
 class Housekeeping(Keys):
@@ -41,16 +67,24 @@ class DataSource(Keys):
 
     name: Text
     path: Text
-    env: Text | None
+    env: Text | None = None
+    env_kwargs: Any = None
     # `load_dataset` checks the rest.
-    observations: Any
-    actions: Any
-    action_kind: Any
-    allow_pickle: Flag
+    observations: Any = None
+    actions: Any = None
+    action_kind: Any = None
+    rewards: Any = None
+    layout: Any = None
+    bad_rows: Any = "refuse"
+    allow_pickle: Flag = False
 
     def reading_options(self) -> dict[str, Any]:
         """The keyword arguments for `load_dataset`."""
         return {key: getattr(self, key) for key in DataSource.model_fields if key not in ("name", "path")}
+
+    def changed_options(self) -> list[str]:
+        """The options for reading that aren't at their defaults."""
+        return [key for key, value in self.reading_options().items() if value != DataSource.model_fields[key].default]
 
 
 class DatasetConfig(DataSource):
@@ -63,10 +97,15 @@ class EvalConfig(Keys):
     episodes: Whole
     every: Whole
     seed: Whole
+    metrics: Metrics | None = None
 
-    def is_due(self, epoch: int, last: int) -> bool:
-        """Whether there are rollouts after this epoch."""
-        return self.episodes > 0 and (epoch == last or (self.every > 0 and epoch % self.every == 0))
+    def functions(self) -> dict[str, Callable[..., float]]:
+        """The user's own metrics."""
+        return {name: code.value for name, code in (self.metrics or {}).items()}
+
+    def is_due(self, epoch: int) -> bool:
+        """Whether `every` asks for rollouts after this epoch. The weights that are kept are rolled out in any case."""
+        return self.every > 0 and epoch % self.every == 0
 
 
 class RunConfig(Housekeeping):
@@ -76,6 +115,9 @@ class RunConfig(Housekeeping):
     steps_per_epoch: Count | None
     val_fraction: BelowOne
     device: Device
+    keep: Literal["last", "best"] = "last"
+    patience: Count | None = None
+    init_from: Text | None = None
 
     def draws(self, train_steps: int) -> int:
         """How many examples an epoch draws."""
@@ -99,8 +141,9 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def deciding_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     """The flat keys that, with the data and the code, decide a run's result. A null key counts as absent."""
+    stood_for = (*HOUSEKEEPING, *DATA_SOURCE, "init_from")  # the last by its policy's checksum, in the run's `code`
     return {
         key: int(value) if isinstance(value, float) and value.is_integer() else value
         for key, value in flatten(config).items()
-        if value is not None and key not in HOUSEKEEPING and ".".join(key.split(".")[:2]) not in DATA_SOURCE
+        if value is not None and ".".join(key.split(".")[:2]) not in stood_for
     }

@@ -1,5 +1,6 @@
 """A dataset in the network's units, as the examples that an engine draws its batches from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,17 @@ def make_examples(data: Episodes, scales: Scales, window: Window, transitions: b
     first, last = episode_bounds(data.lengths)
     anchors = window.anchors(first, last)
     return Examples(fields, window, anchors, first[anchors])
+
+
+def join_examples(parts: Sequence[Examples]) -> Examples:
+    """The examples of each part in turn."""
+    if len(parts) == 1:
+        return parts[0]
+    fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in parts[0].fields}
+    starts = np.cumsum([0, *(len(part.fields["actions"]) for part in parts[:-1])])
+    anchors = np.concatenate([part.anchors + start for part, start in zip(parts, starts, strict=True)])
+    first = np.concatenate([part.first + start for part, start in zip(parts, starts, strict=True)])
+    return Examples(fields, parts[0].window, anchors, first)
 
 
 def shuffle(examples: int, count: int, seed: int, epoch: int) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Between the data's own units and the network's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from workbench.data.episodes import Episodes
 from workbench.data.numeric import Array, library
+from workbench.data.parts import Parts, columns_of, width
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,18 @@ class Scales:
     obs_scale: np.ndarray
     action_mean: np.ndarray
     action_scale: np.ndarray  # 0 for a constant dimension, which the policy then repeats exactly
+    # For each input, the value of a category that it is the one-hot of, or NaN. Empty where there are no categories.
+    one_hot: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
     def observations(self, raw: Array) -> Array:
         """[..., obs_dim] -> [..., inputs]."""
-        like = library(raw).asarray
-        return (raw[..., like(self.inputs)] - like(self.obs_mean)) / like(self.obs_scale)
+        xp = library(raw)
+        values = raw[..., xp.asarray(self.inputs)]
+        scaled = (values - xp.asarray(self.obs_mean)) / xp.asarray(self.obs_scale)
+        if not len(self.one_hot):
+            return scaled
+        is_hot = xp.where(values == xp.asarray(self.one_hot), xp.ones_like(values), xp.zeros_like(values))
+        return xp.where(xp.asarray(np.isnan(self.one_hot)), scaled, is_hot)
 
     def actions(self, raw: np.ndarray) -> np.ndarray:
         if not len(self.action_scale):
@@ -36,19 +44,31 @@ class Scales:
         return actions * like(self.action_scale) + like(self.action_mean)
 
 
-def fit_scales(train: Episodes, inputs: Sequence[int] | None, bounded: bool) -> Scales:
-    """To zero mean and unit variance; `bounded` actions go to [-1, 1] instead."""
-    columns = np.array(inputs or range(train.obs_dim))
+def fit_scales(train: Episodes, inputs: Sequence[int] | None, squashed: bool) -> Scales:
+    """To zero mean and unit variance; `squashed` actions go to [-1, 1] instead."""
+    columns, one_hot = network_inputs(train.parts, inputs)
     obs_mean, obs_scale = (moment[columns] for moment in _moments(train.observations))
-    if train.discrete:
+    if train.action_kind != "continuous":
         centre, scale = np.zeros(0), np.zeros(0)
-    elif bounded:
+    elif squashed:
         low, high = train.actions.min(axis=0), train.actions.max(axis=0)
         centre, scale = (high + low) / 2, (high - low) / 2
     else:
         centre, scale = _moments(train.actions)
-    floats = (obs_mean, np.where(obs_scale > 0, obs_scale, 1), centre, scale)
+    floats = (obs_mean, np.where(obs_scale > 0, obs_scale, 1), centre, scale, one_hot)
     return Scales(columns, *(values.astype(np.float32) for values in floats))
+
+
+def network_inputs(parts: Parts, chosen: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
+    """`Scales.inputs` and `Scales.one_hot`, for these `chosen` values of the observation. None chooses them all."""
+    categories = {
+        columns.start: range(part.start, part.start + part.count)
+        for part, columns in zip(parts.values(), columns_of(parts).values(), strict=True)
+        if part.kind == "category"
+    }
+    pairs = [(column, value) for column in chosen or range(width(parts)) for value in categories.get(column, [np.nan])]
+    columns, values = zip(*pairs, strict=True)
+    return np.array(columns), np.array(values if categories else (), np.float32)
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ def reason_to_train_alone(task: Task) -> str | None:
         return None
     if not task.recipe.algo.stackable:
         return "the algorithm doesn't set `stackable = True`"
+    if task.recipe.algo.gathering and not task.recipe.steps_per_epoch:
+        return "each gathers its own data, so their epochs differ in length (set steps_per_epoch to stack them)"
     from workbench.engines.pytorch.engine import obstacle_to_stacking
 
     return obstacle_to_stacking(task)

@@ -3,6 +3,7 @@
 An engine does the updates. Initial weights, shuffles, scales, checkpoints, validation and rollouts are not its job.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,7 +14,7 @@ from workbench.data.episodes import Episodes
 from workbench.data.examples import Examples
 from workbench.engines.recipe import Recipe
 from workbench.models.heads.head import Head
-from workbench.models.networks.network import Network
+from workbench.models.networks.network import Network, Weights
 from workbench.runs.store import Arrays
 
 
@@ -26,7 +27,7 @@ class Task:
     data: Episodes  # the training split, in its own units
     examples: Examples
     held_out: Examples | None
-    updates: int  # in one epoch
+    start: Weights | None  # another run's weights, in place of the model's own initial ones
 
     @property
     def recipe(self) -> Recipe:
@@ -34,9 +35,25 @@ class Task:
         return self.recipes[0]
 
     @property
+    def updates(self) -> int:
+        """How many updates an epoch over this data has."""
+        return math.ceil(self.recipe.draws(len(self.data)) / self.recipe.batch_size)
+
+    @property
     def inputs(self) -> int:
         """How many numbers the network is given."""
         return self.examples.fields["observations"].shape[1]
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """All that decides one epoch's updates."""
+
+    number: int  # counted from 1
+    first_update: int  # how many came before
+    examples: Examples
+    orders: np.ndarray  # int32 [runs, count]: the examples that each run learns from, batch after batch
+    rates: np.ndarray  # float32 [updates, runs]
 
 
 class Engine(Protocol):
@@ -44,8 +61,12 @@ class Engine(Protocol):
 
     name: str
 
-    def train(self, epoch: int, orders: np.ndarray) -> Arrays:
-        """Epoch number `epoch`, counted from 1, on the examples `orders` [runs, count]. Each metric is [runs]."""
+    @property
+    def knows_total(self) -> bool:
+        """Whether the algorithm has asked how many updates there will be. A longer run would then start otherwise."""
+
+    def train(self, epoch: Epoch) -> Arrays:
+        """Each metric is [runs], and a mean over the epoch's examples."""
 
     def held_out_loss(self) -> np.ndarray | None:
         """Each run's objective on the held-out examples, where the algorithm offers it."""

@@ -2,46 +2,60 @@
 
 import json
 import logging
+import math
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from workbench.models.heads.head import ActionSpace
 from workbench.models.policy import Policy
+from workbench.models.signature import Signature
 from workbench.runs.files import write_atomically
+
+if TYPE_CHECKING:
+    import onnx
 
 
 class _Graph(nn.Module):
     """[batch, obs_dim] -> actions; with memory, [batch, steps so far, obs_dim] -> the last step's actions."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, clip: bool) -> None:
         super().__init__()
-        self.policy, self.network = policy, policy.network
+        self.policy, self.network, self.clip = policy, policy.network, clip
 
     def forward(self, observation: Tensor) -> Tensor:
-        if self.policy.signature.window.is_one_step:
-            return self.policy.decide(observation)
-        return self.policy.decide_last(observation)
+        space, window = self.policy.signature.actions, self.policy.signature.window
+        actions = self.policy.decide(observation) if window.is_one_step else self.policy.decide_last(observation)
+        if self.clip:
+            return actions.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high))
+        if space.kind == "multi" and not space.are_indices:  # into the list of all the choices' classes
+            return actions + torch.tensor(np.cumsum([0, *map(len, space.choices[:-1])]))
+        return actions
 
 
-def export(policy: Policy, path: Path) -> Path:
+def export(policy: Policy, path: Path, clip: bool) -> Path:
     try:
         import onnx
         import onnxscript  # noqa: F401 (torch's exporter needs it)
     except ImportError:
         raise ValueError("Exporting needs the onnx extra: pip install 'bc-workbench[onnx]'.") from None
 
-    signature = policy.signature
+    signature, space = policy.signature, policy.signature.actions
+    clip = clip and space.kind == "continuous"
+    if clip and not space.low:
+        raise ValueError("This policy was stored without its action's bounds. Train it again, or leave out clip.")
     axes = ["batch"] if signature.window.is_one_step else ["batch", "steps"]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that it can't find
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Graph(policy).eval(),
+            _Graph(policy, clip).eval(),
             (torch.zeros(*(2, 3)[: len(axes)], signature.obs_dim),),
             input_names=["observation"],
-            output_names=["action" if signature.labels is None else "class_index"],
+            output_names=["action" if space.are_indices else "class_index"],
             dynamic_shapes=(dict(enumerate(axes)),),
             dynamo=True,
             verbose=False,
@@ -50,11 +64,33 @@ def export(policy: Policy, path: Path) -> Path:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that exported
-    if signature.labels is not None:
-        labels = onnx.numpy_helper.from_array(np.array(signature.labels), "labels")
-        model.graph.initializer.append(labels)
-        model.graph.node.append(onnx.helper.make_node("Gather", ["labels", "class_index"], ["action"]))
-        model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("action", labels.data_type, ["batch"]))
-    onnx.helper.set_model_props(model, {"signature": json.dumps(vars(signature))})
+    if not space.are_indices:
+        _answer_with_labels(model.graph, space)
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in _metadata(signature, clip).items()})
     write_atomically(path.expanduser(), model.SerializeToString())
     return path
+
+
+def _answer_with_labels(graph: "onnx.GraphProto", space: ActionSpace) -> None:
+    """Torch has no tensors of text, so the look-up is added to the finished graph."""
+    import onnx
+
+    labels = onnx.numpy_helper.from_array(np.concatenate([np.array(each) for each in space.choices]), "class_labels")
+    graph.initializer.append(labels)
+    graph.node.append(onnx.helper.make_node("Gather", ["class_labels", "class_index"], ["action"]))
+    graph.output[0].name = "action"
+    graph.output[0].type.tensor_type.elem_type = labels.data_type
+
+
+def _metadata(signature: Signature, clipped: bool) -> dict[str, object]:
+    """What a program that deploys the model has to know. JSON has no infinity, so a missing bound is null."""
+    stored, space = signature.to_json(), signature.actions
+    low, high = ([bound if math.isfinite(bound) else None for bound in side] for side in (space.low, space.high))
+    stored["actions"] |= {"low": low, "high": high}
+    return {
+        "parts": stored["parts"],
+        "observation_names": stored["observation_names"],
+        "action_names": space.names,
+        **({"action_bounds": {"low": low, "high": high, "clipped": clipped}} if low else {}),
+        "signature": stored,
+    }

@@ -33,9 +33,16 @@ class Composite(nn.Module):
         return self.function(inputs, **dict(self.named_children()))
 
 
-def linear(weight: np.ndarray, bias: np.ndarray) -> nn.Linear:
+def linear(weight: np.ndarray, bias: np.ndarray) -> nn.Module:
     """A layer that shares its memory with these arrays. `weight` is [outputs, inputs]."""
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")  # which draws no random numbers
+    return _with(nn.Linear(weight.shape[1], weight.shape[0], device="meta"), weight, bias)  # draws no random numbers
+
+
+def layer_norm(weight: np.ndarray, bias: np.ndarray) -> nn.Module:
+    return _with(nn.LayerNorm(len(weight)), weight, bias)
+
+
+def _with(layer: nn.Module, weight: np.ndarray, bias: np.ndarray) -> nn.Module:
     layer.weight, layer.bias = nn.Parameter(torch.from_numpy(weight)), nn.Parameter(torch.from_numpy(bias))
     return layer
 

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import warnings
 from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from workbench.data.envs import check_fit, env_facts
+from workbench.data.arrays import whole
+from workbench.data.envs.fitting import check_fit
+from workbench.data.envs.loop import Rollout, play
+from workbench.data.envs.scores import OwnMetrics, episode_table
+from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.numeric import Array, library, pick
+from workbench.data.parts import check_categories, columns_of, flatten, has_keys, in_words
 from workbench.data.scales import Scales
 from workbench.data.windows import episode_bounds
 from workbench.models.choices import network_config
 from workbench.models.networks.custom import Factory
 from workbench.models.networks.network import Network, Weights
-from workbench.models.signature import Signature, read_signature
+from workbench.models.signature import Signature
 from workbench.runs import store
 from workbench.runs.code import fingerprint
 
 if TYPE_CHECKING:
+    import pandas as pd
     from torch import nn
 
     from workbench.data.envs.animation import Animation
@@ -33,6 +40,8 @@ AT_ONCE = 1024  # steps in one forward pass of `predict`: their activations stay
 class Policy:
     """Turns raw observations into actions in the data's own units. It is deterministic, and doesn't clip."""
 
+    takes_raw_observations = True  # so `collect` hands it an env's own, whose parts it then finds by name
+
     def __init__(self, network: Network, scales: Scales, signature: Signature) -> None:
         self.scales, self.signature = scales, signature
         self._network, self._head, self._window = network, signature.make_head(), signature.window
@@ -41,7 +50,7 @@ class Policy:
     @property
     def env(self) -> str | None:
         """The name of the env that the policy's data came from."""
-        return self.signature.env
+        return self.signature.env.name if self.signature.env else None
 
     @property
     def network(self) -> nn.Module:
@@ -52,25 +61,32 @@ class Policy:
         """Start an episode: forget the observations so far."""
         self._history.clear()
 
-    def act(self, observation: ArrayLike) -> Any:
-        """The action for one observation, or for each of a batch (of parallel episodes, if the policy has memory)."""
-        values = np.array(observation, dtype=np.float32, ndmin=1)
-        self._check(values.shape)
-        if not np.isfinite(values[..., self.scales.inputs]).all():
-            raise ValueError("Expected a finite observation, got NaN or infinity.")
+    def fresh(self) -> Policy:
+        """A policy with the same weights, which is in no episode."""
+        return Policy(self._network, self.scales, self.signature)
+
+    def act(self, observation: object) -> Any:
+        """The action for one observation, or for each of a batch (of parallel episodes, if the policy has memory).
+
+        An observation is the env's own, a dict too, or the flat vector of its parts.
+        """
+        values = flatten(observation, self.signature.parts)
         batch = np.atleast_2d(values)
-        if self._window.is_one_step:
-            actions = self.decide(batch)
-        else:
-            if self._history and len(batch) != len(self._history[0]):
-                raise ValueError(f"Expected {len(self._history[0])} observations, got {len(batch)}. Call reset().")
-            self._history.append(batch)
-            actions = self.decide_last(np.stack(self._history, axis=1))
-        if self.signature.labels is not None:
-            actions = np.array(self.signature.labels)[actions]
+        check_categories(batch, self.signature.parts)
+        actions = self._act(batch)
         return actions if values.ndim == 2 else actions[0]
 
     __call__ = act
+
+    def _act(self, batch: np.ndarray) -> np.ndarray:
+        if not np.isfinite(batch).all() and not np.isfinite(batch[:, self.scales.inputs]).all():
+            raise ValueError("Expected a finite observation, got NaN or infinity.")
+        if self._window.is_one_step:
+            return self.signature.actions.labelled(self.decide(batch))
+        if self._history and len(batch) != len(self._history[0]):
+            raise ValueError(f"Expected {len(self._history[0])} observations, got {len(batch)}. Call reset().")
+        self._history.append(batch)
+        return self.signature.actions.labelled(self.decide_last(np.stack(self._history, axis=1)))
 
     def decide(self, observations: Array, positions: Array | None = None) -> Array:
         """Raw observations -> class indices or raw actions. `positions` picks one step of each sequence."""
@@ -90,46 +106,79 @@ class Policy:
 
     def predict(self, episodes: Episodes) -> np.ndarray:
         """The action that the policy would take at each step; a discrete one as its index in the training data."""
-        self._check(episodes.observations.shape)
+        observations = self._in_own_order(episodes)
         blocks = np.split(np.arange(len(episodes)), range(AT_ONCE, len(episodes), AT_ONCE))
         if self._window.is_one_step:
-            return np.concatenate([self.decide(episodes.observations[steps]) for steps in blocks])
+            return np.concatenate([self.decide(observations[steps]) for steps in blocks])
         episodes.require_episodes("A policy with memory")
         first, _ = episode_bounds(episodes.lengths)
         actions = []
         for steps in blocks:
             rows = self._window.observed(steps, first[steps])
-            actions.append(self.decide(episodes.observations[rows], self._window.place(steps, first[steps])))
+            actions.append(self.decide(observations[rows], self._window.place(steps, first[steps])))
         return np.concatenate(actions)
 
-    def rollout(self, env: str | None = None, seed: int = 0) -> Animation:
+    def play(self, env: EnvSource, seeds: Sequence[int], keep: bool = False) -> Iterator[Rollout]:
+        """An episode for each seed, played by a copy of the policy. With `keep`, each has all of its steps."""
+        player = self.fresh()
+        return play(env, player._act, seeds, parts=self.signature.parts, reset=lambda _: player.reset(), keep=keep)
+
+    def evaluate(
+        self, episodes: int = 100, seed: int = 0, env: EnvLike | None = None, metrics: OwnMetrics | None = None
+    ) -> pd.DataFrame:
+        """A row an episode: its `return`, `max_reward`, `length`, `success`, and any `metrics` of your own.
+
+        Episode i resets with `seed + i`. A metric is a function of one episode, as in `eval.metrics`.
+        """
+        import pandas as pd
+
+        seeds = range(whole("seed", seed, least=0), seed + whole("episodes", episodes))
+        rollouts = self.play(self._fitting(env), seeds, keep=bool(metrics))
+        return pd.DataFrame(episode_table(rollouts, metrics), pd.Index(seeds, name="seed"))
+
+    def rollout(self, env: EnvLike | None = None, seed: int = 0) -> Animation:
         """One episode in the env, as an animation that a notebook shows."""
         from workbench.data.envs.animation import animate
 
-        return animate(self.fitting_env(env), self, seed)
+        return animate(self._fitting(env), self, seed)
 
-    def fitting_env(self, env: str | None = None) -> str:
-        """`env`, or else the data's own, once it is seen to fit. Only one that is passed may import its module."""
-        if not (name := env or self.env):
-            raise ValueError('This policy\'s data names no env. Pass one: env="CartPole-v1", or --env CartPole-v1.')
-        ours, discrete = self.signature, self.signature.head == "categorical"
-        actions = tuple(ours.labels or range(ours.size)) if discrete else ours.size
-        check_fit(name, env_facts(name, trusted=env is not None), ours.obs_dim, actions)
-        return name
+    def fitting_env(self, env: EnvLike | None = None) -> EnvLike:
+        """`env`, or else the whole env that the data came from, once it is seen to fit. `collect` takes it."""
+        source = self._fitting(env)
+        return source.name if source.is_bare_id else source
 
-    def export(self, path: str | Path) -> Path:
-        """Write the policy, normalisation included, as an ONNX model."""
+    def export(self, path: str | Path, clip: bool = False) -> Path:
+        """Write the policy, normalisation included, as an ONNX model. With `clip`, its actions keep to their bounds."""
         from workbench.models.export import export
 
-        return export(self, Path(path))
+        return export(self, Path(path), clip)
 
-    def _check(self, shape: tuple[int, ...]) -> None:
-        if len(shape) > 2 or shape[-1] != self.signature.obs_dim:
-            size = self.signature.obs_dim
-            raise ValueError(f"Expected observations of shape ({size},) or (batch, {size}), got {shape}.")
+    def _fitting(self, env: EnvLike | None) -> EnvSource:
+        """Only an env that is passed may import its module."""
+        source = self.signature.env if env is None else EnvSource.of(env)
+        if source is None:
+            raise ValueError('This policy\'s data names no env. Pass one: env="CartPole-v1", or --env CartPole-v1.')
+        actions = self.signature.actions
+        check_fit(source, self.signature.parts, actions.kind, actions.choices or actions.size)
+        return source
+
+    def _in_own_order(self, data: Episodes) -> np.ndarray:
+        """The data's observations, with their parts or columns where the policy expects those of that name."""
+        parts, names = self.signature.parts, self.signature.observation_names
+        theirs = {data.observation_name(index): index for index in range(data.obs_dim)}
+        if has_keys(parts) and has_keys(data.parts):
+            places = columns_of(data.parts)
+            columns = [column for name in parts for column in places.get(name, ())]
+        elif theirs.keys() >= set(names) and len(set(names)) == len(names) and len(data.parts) > 1:
+            columns = [theirs[name] for name in names]
+        else:
+            columns = list(range(data.obs_dim))
+        if len(columns) != self.signature.obs_dim:
+            raise ValueError(f"Expected the observation {in_words(parts)}, and the data has {in_words(data.parts)}.")
+        return data.observations if columns == list(range(data.obs_dim)) else data.observations[:, columns]
 
     def __repr__(self) -> str:
-        return f"Policy(obs_dim={self.signature.obs_dim}, head={self.signature.head!r}, env={self.env!r})"
+        return f"Policy(obs_dim={self.signature.obs_dim}, head={self.signature.head.head!r}, env={self.env!r})"
 
 
 def policy_arrays(weights: Weights, scales: Scales) -> store.Arrays:
@@ -142,8 +191,12 @@ def split_policy_arrays(arrays: store.Arrays) -> tuple[Weights, Scales]:
     return weights, Scales(**{name: array for name, array in arrays.items() if not name.startswith("network.")})
 
 
-def load_policy(run_dir: str | Path, model: Factory | None = None) -> Policy:
-    """The policy that a run trained. A model of your own needs its factory, since the store holds no code."""
+def load_policy(run_dir: str | Path, model: Factory | None = None, env: EnvLike | None = None) -> Policy:
+    """The policy that a run trained.
+
+    The store holds no code. So a model of your own needs its factory as `model`, and to play in an env that is made by
+    code of your own, the policy needs that as `env`.
+    """
     record = store.read_run(Path(run_dir).expanduser())
     info = record.about
     if info.status != "done" or info.policy is None:
@@ -165,6 +218,8 @@ def load_policy(run_dir: str | Path, model: Factory | None = None) -> Policy:
             stacklevel=2,
         )
     weights, scales = split_policy_arrays(store.read_policy(record.path, info))
-    signature = read_signature(info.policy)
+    signature = Signature.from_json(info.policy)
+    if env is not None:
+        signature = replace(signature, env=EnvSource.of(env))
     network = config.load(weights, len(scales.inputs), signature.make_head().outputs, record.config["seed"])
     return Policy(network, scales, signature)

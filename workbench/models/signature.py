@@ -1,54 +1,96 @@
-"""What a policy takes and gives, as `run.json` keeps it."""
+"""What a policy takes and gives, and how `run.json` keeps that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
+from workbench.data.actions import Label
+from workbench.data.envs.facts import EnvFacts
+from workbench.data.envs.source import EnvSource
 from workbench.data.episodes import Episodes
+from workbench.data.parts import Parts, parts_from_json, parts_to_json, unnamed, value_names, width
 from workbench.data.windows import Window
 from workbench.models.choices import head_config
-from workbench.models.heads.head import Actions, Head, HeadConfig
+from workbench.models.heads.head import ActionSpace, Head, HeadConfig
 
 
 @dataclass(frozen=True)
 class Signature:
-    obs_dim: int
-    head: str  # "categorical", "bounded", or else `model.head`
-    head_keys: dict[str, Any]  # the head's config
-    size: int  # the number of discrete actions, or the dimension of a continuous one
-    seq_len: int | None
-    labels: list[Any] | None
-    env: str | None
+    parts: Parts
+    observation_names: tuple[str, ...]  # one for each value of the flat observation
+    actions: ActionSpace
+    window: Window
+    head: HeadConfig
+    env: EnvSource | None
 
     @property
-    def window(self) -> Window:
-        return Window(self.seq_len, sequence=True) if self.seq_len else Window()
+    def obs_dim(self) -> int:
+        return width(self.parts)
 
     @property
-    def actions(self) -> Actions:
-        if self.head == "categorical":
-            return Actions("categorical", self.size)
-        return Actions("bounded" if self.head == "bounded" else "continuous", self.size)
+    def seq_len(self) -> int | None:
+        """How many observations a policy with memory sees."""
+        return self.window.history if self.window.sequence else None
+
+    @property
+    def labels(self) -> list[Label] | None:
+        """What each index of a discrete action stands for, unless it is just itself."""
+        if self.actions.kind != "discrete" or self.actions.are_indices:
+            return None
+        return list(self.actions.choices[0])
 
     def make_head(self) -> Head:
-        return head_config(self.head_keys).build(self.actions)
+        return self.head.build(self.actions)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "obs_dim": self.obs_dim,
+            "parts": parts_to_json(self.parts),
+            "observation_names": list(self.observation_names),
+            "actions": self.actions.model_dump(),
+            "labels": self.labels,
+            "window": asdict(self.window),
+            "seq_len": self.seq_len,
+            **self.head.model_dump(),
+            "env": self.env and self.env.name,
+            "env_source": self.env and self.env.to_json(),
+        }
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "Signature":
+        if "actions" not in stored:
+            return _from_format_1(stored)
+        return Signature(
+            parts_from_json(stored["parts"]),
+            tuple(stored["observation_names"]),
+            ActionSpace.model_validate(stored["actions"]),
+            Window(**stored["window"]),
+            head_config(stored),
+            stored["env_source"] and EnvSource.from_json(stored["env_source"]),
+        )
 
 
-def make_signature(data: Episodes, head: HeadConfig, window: Window, bounded: bool) -> Signature:
-    return Signature(
-        obs_dim=data.obs_dim,
-        head="categorical" if data.discrete else "bounded" if bounded else head.head,
-        head_keys=head.model_dump(),
-        size=data.num_actions or data.action_dim,
-        seq_len=window.history if window.sequence else None,
-        labels=list(data.action_labels) if data.action_labels else None,
-        env=data.env,
-    )
+def action_space(data: Episodes, env: EnvFacts | None) -> ActionSpace:
+    """The actions of this data. `env` is the data's own, where it can be made."""
+    names = tuple(data.action_name(index) for index in range(data.action_dim))
+    if data.action_kind == "continuous":
+        low, high = env.bounds if env and env.bounds else (data.actions.min(axis=0), data.actions.max(axis=0))
+        return ActionSpace(kind="continuous", names=names, low=low.tolist(), high=high.tolist())
+    never = tuple(tuple(np.flatnonzero(~allowed).tolist()) for allowed in data.answerable(env))
+    return ActionSpace(kind=data.action_kind, names=names, choices=data.choices or (data.classes,), never=never)
 
 
-def read_signature(stored: Mapping[str, Any]) -> Signature:
-    fields = dict(stored)
-    if "modes" in fields:  # format 1, whose only other head was the mixture
-        head = "gmm" if fields["head"] == "gmm" else "deterministic"
-        fields["head_keys"] = {"head": head, "modes": fields.pop("modes")}
-    return Signature(**fields)
+def _from_format_1(stored: Mapping[str, Any]) -> Signature:
+    """There, `head` was "categorical", "bounded", "deterministic" or "gmm", and an observation was one vector."""
+    if stored["head"] == "categorical":
+        classes = tuple(stored["labels"] or range(stored["size"]))
+        actions = ActionSpace(kind="discrete", names=("action",), choices=(classes,), never=((),))
+    else:
+        names = tuple(f"action[{index}]" for index in range(stored["size"]))
+        actions = ActionSpace(kind="continuous", names=names, squashed=stored["head"] == "bounded")
+    parts = unnamed(stored["obs_dim"])
+    window = Window(stored["seq_len"], sequence=True) if stored["seq_len"] else Window()
+    head = head_config(stored if stored["head"] == "gmm" else {"head": "deterministic"})
+    return Signature(parts, value_names(parts), actions, window, head, stored["env"] and EnvSource(stored["env"]))

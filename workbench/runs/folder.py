@@ -2,11 +2,11 @@
 
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -65,19 +65,28 @@ class RunFolder:
         shutil.rmtree(old, ignore_errors=True)
 
 
+class Progress(NamedTuple):
+    """How far a run has got."""
+
+    rows: list[Row]
+    state: store.Arrays
+
+
+def read_progress(run: RunFolder) -> Progress | None:
+    """As of the run's last checkpoint, if it has one that can be read."""
+    if checkpoint := read_checkpoint(run.path / store.CHECKPOINT):
+        with suppress(*store.DAMAGE):
+            rows = store.read_epochs(run.path)[: checkpoint.epochs]  # a kill may have left the rows ahead
+            if len(rows) == checkpoint.epochs:
+                return Progress(rows, checkpoint.state)
+    return None
+
+
 class RunWriter:
-    """A run that is being trained. Making one marks the run as running, and takes up its last checkpoint."""
+    """A run that is being trained. Making one marks the run as running, with these `rows` so far."""
 
-    def __init__(self, run: RunFolder) -> None:
-        self.path, self._info = run.path, run.info
-        self.rows: list[Row] = []
-        self.restored: store.Arrays = {}
-        if checkpoint := read_checkpoint(run.path / store.CHECKPOINT):
-            with suppress(*store.DAMAGE):
-                rows = store.read_epochs(run.path)[: checkpoint.epochs]  # a kill may have left the rows ahead
-                if len(rows) == checkpoint.epochs:
-                    self.rows, self.restored = rows, checkpoint.state
-
+    def __init__(self, run: RunFolder, rows: Sequence[Row]) -> None:
+        self.path, self.info = run.path, run.info
         run.require_sweep()
         folder = run.path if run.path.exists() else _hidden(run.path)  # a new folder appears whole
         with writing(folder):
@@ -86,7 +95,7 @@ class RunWriter:
             draft.unlink()
         store.write_info(folder, run.info)
         store.write_config(folder, run.config)
-        self._columns, self._written = store.write_epochs(folder, self.rows), len(self.rows)
+        self._columns, self._written = store.write_epochs(folder, rows), len(rows)
         if folder != run.path:
             with writing(run.path):
                 move(folder, run.path)
@@ -94,41 +103,41 @@ class RunWriter:
     @property
     def is_open(self) -> bool:
         """Whether the run has yet to end, one way or another."""
-        return self._info.status == "running"
+        return self.info.status == "running"
 
     def note(self, **fields: object) -> None:
         """Add to what run.json will say when the run ends."""
-        self._info = self._info.model_copy(update=fields)
+        self.info = self.info.model_copy(update=fields)
 
-    def checkpoint(self, state: store.Arrays) -> None:
+    def checkpoint(self, rows: Sequence[Row], state: store.Arrays) -> None:
         """Only the new rows are written, so that a checkpoint costs the same however long the run has become."""
-        new = self.rows[self._written :]
+        new = rows[self._written :]
         if all(key in self._columns for row in new for key in row):
             store.append_epochs(self.path, self._columns, new)
         else:
-            self._columns = store.write_epochs(self.path, self.rows)
-        self._written = len(self.rows)
-        write_checkpoint(self.path / store.CHECKPOINT, Checkpoint(len(self.rows), state))
+            self._columns = store.write_epochs(self.path, rows)
+        self._written = len(rows)
+        write_checkpoint(self.path / store.CHECKPOINT, Checkpoint(len(rows), state))
 
-    def finish(self, policy: store.Arrays, signature: Mapping[str, Any]) -> None:
+    def finish(self, rows: Sequence[Row], policy: store.Arrays) -> None:
         content = store.serialise(policy)
         write_atomically(self.path / store.POLICY, content)
-        self.note(status="done", policy=signature, policy_bytes=len(content), policy_sha256=store.checksum(content))
-        self._end()
+        self.note(status="done", policy_bytes=len(content), policy_sha256=store.checksum(content))
+        self._end(rows)
 
-    def diverge(self) -> None:
-        self.note(status="diverged", error=f"The loss or the weights stopped being finite in epoch {len(self.rows)}.")
-        self._end()
+    def diverge(self, rows: Sequence[Row]) -> None:
+        self.note(status="diverged", error=f"The loss or the weights stopped being finite in epoch {len(rows)}.")
+        self._end(rows)
 
     def fail(self, error: str, traceback: str | None = None) -> None:
         """The checkpoint stays, for the next attempt."""
         self.note(status="failed", error=error, traceback=traceback)
-        store.write_info(self.path, self._info)
+        store.write_info(self.path, self.info)
 
-    def _end(self) -> None:
-        self.note(epochs_trained=len(self.rows))
-        store.write_epochs(self.path, self.rows)
-        store.write_info(self.path, self._info)
+    def _end(self, rows: Sequence[Row]) -> None:
+        self.note(epochs_trained=len(rows))
+        store.write_epochs(self.path, rows)
+        store.write_info(self.path, self.info)
         (self.path / store.CHECKPOINT).unlink(missing_ok=True)
 
 

@@ -57,6 +57,7 @@ class RunInfo(_Stored):
     engine: str | None = None
     alone: str | None = None  # why the run couldn't train in a stack
     epochs_trained: int | None = None
+    kept_epoch: int | None = None  # whose weights the policy has
     policy: dict[str, Any] | None = None  # the policy's `Signature`
     policy_bytes: int | None = None
     policy_sha256: str | None = None

@@ -13,7 +13,6 @@ import numpy as np
 import safetensors.numpy
 import yaml
 
-from workbench.config.run import DATA_SOURCE, HOUSEKEEPING, flatten  # noqa: F401
 from workbench.runs.files import write_atomically, writing
 from workbench.runs.records import FORMAT, Record, Row, RunInfo
 

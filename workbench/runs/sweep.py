@@ -27,10 +27,9 @@ SELECTION = ("top_fraction", "max_episodes", "val_split")
 class _Latest(pydantic.BaseModel):
     format: int = FORMAT
     objective: str | None = None
-    race: dict[str, int | float] = pydantic.Field(
-        default_factory=dict
-    )  # the keys of the latest sweep that had `max_seeds`
-    datasets: dict[str, dict[str, Any]] = pydantic.Field(default_factory=dict)  # the labels, by `_data_key`
+    race: dict[str, int | float] = pydantic.Field(default_factory=dict)  # of the latest sweep that had `max_seeds`
+    datasets: dict[str, str] = pydantic.Field(default_factory=dict)  # `dataset.name`, by `_data_key`
+    envs: dict[str, str | None] = pydantic.Field(default_factory=dict)  # `dataset.env`, by the env's fingerprint
 
 
 def open_sweep(folder: Path, runs: Sequence[RunFolder]) -> None:
@@ -47,7 +46,7 @@ def read_sweep(folder: Path) -> list[Record]:
     """The runs under `<output_dir>/<name>`, each once. One that is still being set up has a hidden name."""
     folders = [path for path in (folder / "runs").glob("*") if path.is_dir() and not path.name.startswith(".")]
     latest = _read_latest(folder)
-    labels = dict(latest.datasets) if latest else {}
+    names = dict(latest.datasets) if latest else {}
     records: dict[str, Record] = {}
     for record in store.read_runs(sorted(folders, key=lambda path: (len(path.name) != 16, path.name))):
         info = record.about
@@ -60,9 +59,10 @@ def read_sweep(folder: Path) -> list[Record]:
             continue
         records[identity] = record
     for record in records.values():
-        keys = record.config["dataset"]
-        keys.update(labels.setdefault(_data_key(record.config, record.about), {"name": keys["name"]}))
+        keys, info = record.config["dataset"], record.about
+        keys["name"] = names.setdefault(_data_key(record.config, info), keys["name"])
         if latest:
+            keys["env"] = latest.envs.get(str(info.env_code), keys.get("env"))
             record.config.update(latest.race, objective=latest.objective)
     return list(records.values())
 
@@ -79,13 +79,12 @@ def data_copies(folder: Path) -> dict[str, Path]:
 
 def _updated(folder: Path, runs: Sequence[RunFolder]) -> _Latest:
     latest, config = _read_latest(folder) or _Latest(), runs[0].config
-    datasets = dict(latest.datasets)
-    for run in runs:
-        datasets[_data_key(run.config, run.info)] = {key: run.config["dataset"][key] for key in ("name", "env")}
+    datasets = latest.datasets | {_data_key(run.config, run.info): str(run.config["dataset"]["name"]) for run in runs}
+    envs = latest.envs | {run.info.env_code: run.config["dataset"].get("env") for run in runs if run.info.env_code}
     # A race's extra seeds stay in the folder, so its stricter verdicts outlast a later sweep that doesn't race.
     race = {key: config.get(key, 0) for key in ("max_seeds", "tolerance")} if config.get("max_seeds") else latest.race
     objective = None if config["objective"] is None else str(config["objective"])
-    return _Latest(objective=objective, race=race, datasets=datasets)
+    return _Latest(objective=objective, race=race, datasets=datasets, envs=envs)
 
 
 def _read_latest(folder: Path) -> _Latest | None:

@@ -11,6 +11,7 @@ from workbench.sweeps.command import Command
 from workbench.sweeps.execute import execute, failures
 from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.hydra.keywords import Keywords
+from workbench.sweeps.plan import Planner
 
 
 def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Results:
@@ -32,17 +33,19 @@ def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Result
     with Keywords() as keywords:
         keywords.callback(live.close)
         texts = [*keywords.overrides(axes), *overrides]
-        records = execute(Composer(config_dir), texts, True, command.text, keywords.objects, watch)
+        planner = Planner(keywords.objects, command.text)
+        records = execute(Composer(config_dir), texts, True, planner, watch)
     for folder in {record.path.parents[1] for record in records}:
         command.keep_data(folder)
     if records and all(record.status == "failed" for record in records):
         first = records[0].about
-        error = (ValueError if str(first.error).startswith("ValueError") else RuntimeError)(failures(records))
+        error = (ValueError if str(first.error).startswith(("ValueError", "EnvError")) else RuntimeError)(
+            failures(records)
+        )
         error.add_note(first.traceback or "")
         raise error
     if trouble := failures(records):
         warnings.warn(trouble, stacklevel=2)
-    factories = {
-        r.path.name: keywords.objects.get(("model.factory", r.config["model"].get("factory"))) for r in records
-    }
-    return Results(records, {run: factory for run, factory in factories.items() if factory})
+    models = {run_id: code.value for run_id, run in planner.planned.items() for code in run.recipe.model.own_code()}
+    envs = {run_id: env for run_id, run in planner.planned.items() if (env := run.data.env_source) and env.pin}
+    return Results(records, models, envs)

@@ -6,13 +6,14 @@ from itertools import pairwise
 
 import psutil
 
+from workbench.data.scales import network_inputs
 from workbench.engines.recipe import Recipe
 from workbench.models.signature import Signature
 
 STEP_SECONDS, WEIGHT_SECONDS = 4e-4, 2e-10  # an update's fixed cost, and a weight's on one example
 # Bytes. A weight has a gradient and the optimizer's two moments, and is copied for a checkpoint. A unit's value is kept
 # for the backward pass, beside its gradient. An index is drawn as 64 bits, and kept as 32.
-WEIGHT_BYTES, UNIT_BYTES, INDEX_BYTES = 32, 12, 16
+WEIGHT_BYTES, UNIT_BYTES, INDEX_BYTES, INPUT_BYTES = 32, 12, 16, 8
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,16 @@ class Cost:
 
     recipe: Recipe
     layers: tuple[int, ...]  # the widths, from the inputs to the outputs
-    draws: int  # examples in one epoch
+    steps: int  # in the training split
 
     @staticmethod
     def of(recipe: Recipe, signature: Signature, train_steps: int) -> "Cost":
-        layers = (signature.obs_dim, *recipe.model.hidden, signature.make_head().outputs)
-        return Cost(recipe, layers, recipe.draws(train_steps))
+        inputs, _ = network_inputs(signature.parts, recipe.model.inputs)
+        return Cost(recipe, (len(inputs), *recipe.model.hidden, signature.make_head().outputs), train_steps)
+
+    @property
+    def draws(self) -> int:
+        return self.recipe.draws(self.steps)
 
     @property
     def weights(self) -> int:
@@ -66,7 +71,8 @@ def free_memory() -> int:
 
 
 def check_memory(cost: Cost, free: int) -> None:
-    memory = cost.memory()
+    inputs = f"dataset={cost.recipe.dataset.name}, as {cost.layers[0]:,} inputs a step,"  # which a stack's runs share
+    memory = cost.memory() | {inputs: cost.steps * cost.layers[0] * INPUT_BYTES}
     needed = sum(memory.values())
     if needed > free:
         raise ValueError(

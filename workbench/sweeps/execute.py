@@ -11,17 +11,18 @@ from workbench.runs.records import Record
 from workbench.runs.sweep import open_sweep
 from workbench.sweeps import reruns
 from workbench.sweeps.choices import Config
-from workbench.sweeps.cost import check_memory, free_memory
+from workbench.sweeps.cost import free_memory
 from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.hydra.launchers import Launcher, find_launcher
 from workbench.sweeps.hydra.search import search
 from workbench.sweeps.hydra.settings import chooses_its_own_runs
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
-from workbench.sweeps.plan import Objects, PlannedRun, Planner
+from workbench.sweeps.plan import PlannedRun, Planner
 from workbench.sweeps.progress import Progress
 from workbench.sweeps.seeds import check_judging, further_runs
 from workbench.sweeps.train import Tick, train_job
-from workbench.sweeps.workers import Workers, can_send
+from workbench.sweeps.trials import try_out
+from workbench.sweeps.workers import Workers, obstacle_to_sending
 
 Watcher = Callable[[Callable[[], list[Record]]], None]  # is handed a way to read the runs, now and then as they train
 
@@ -30,11 +31,10 @@ def execute(
     composer: Composer,
     overrides: Sequence[str],
     multirun: bool,
-    command: str,
-    objects: Objects,
+    planner: Planner,
     watch: Watcher | None = None,
 ) -> list[Record]:
-    master, planner = composer.master(overrides, multirun), Planner(objects, command)
+    master = composer.master(overrides, multirun)
     if chooses_its_own_runs(master):
         if master.get("max_seeds") is not None:
             raise ValueError("max_seeds adds seeds to a grid, and this sweeper chooses its own runs. Leave one out.")
@@ -70,9 +70,7 @@ def train_configs(
     check_judging(asked)
     runs = [reruns.staged(run) for run in asked]
     unfinished = {run.path: run for run in runs if not run.is_finished(warn=True)}
-    free = free_memory()
-    for run in unfinished.values():
-        check_memory(run.cost, free)
+    try_out(unfinished.values())
     _tell(planner)
 
     for folder in {run.sweep for run in runs}:
@@ -85,11 +83,11 @@ def train_configs(
             for job in make_jobs(runs, workers)
             if (left := [run for run in job.runs if run.path in unfinished])
         ]
-        fitting = max(1, free // max(job.run_bytes * len(job.runs) for job in jobs))
+        fitting = max(1, free_memory() // max(job.run_bytes * len(job.runs) for job in jobs))
         show = partial(watch, partial(_records_so_far, runs)) if watch else None
         try:
             with Progress(list(unfinished.values()), show) as progress:
-                _train_jobs(jobs, min(workers, len(jobs), fitting), launcher, progress.tick)
+                _train_jobs(planner, jobs, min(workers, len(jobs), fitting), launcher, progress.tick)
         except OSError:
             runs[0].require_sweep()  # the cause, where the folder has gone
             raise
@@ -135,10 +133,18 @@ def _tell(planner: Planner) -> None:
         print(f"Note: {notice}", file=sys.stderr)
 
 
-def _train_jobs(jobs: Sequence[Job], workers: int, launcher: Launcher | None, tick: Tick) -> None:
+def _train_jobs(planner: Planner, jobs: Sequence[Job], workers: int, launcher: Launcher | None, tick: Tick) -> None:
+    elsewhere = launcher is not None or _worth_workers(jobs, workers)
+    if elsewhere and (obstacle := obstacle_to_sending(jobs)):
+        if launcher:
+            raise ValueError(f"{obstacle}. Make such things inside your functions, or leave out hydra/launcher.")
+        planner.notify(f"{obstacle}, so all runs train in this one.")
+        _tell(planner)
+        elsewhere = False
+
     if launcher:
         launcher(jobs, tick)
-    elif _worth_workers(jobs, workers):
+    elif elsewhere:
         Workers().run(jobs, workers, tick)
     else:
         for job in jobs:
@@ -150,4 +156,4 @@ def _worth_workers(jobs: Sequence[Job], workers: int) -> bool:
     saved = sum(job.seconds for job in jobs) * (1 - 1 / workers)
     to_start = START_SECONDS if "torch" in sys.modules else START_SECONDS / 5  # or this process has to import it too
     asked = (jobs[0].runs[0].recipe.workers or 1) > 1
-    return (asked or saved > to_start) and can_send(jobs)
+    return asked or saved > to_start

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from workbench.config.metrics import METRICS, describe
 from workbench.config.needs import Needs
 from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe
 
 
-def check_fit(recipe: Recipe, train: Episodes) -> None:
-    """Refuse a run that its training split can't serve."""
+def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
+    """Refuse a run that its data can't serve."""
     algo, model, head = f"algo={recipe.algo.name}", f"model={recipe.model.name}", f"model.head={recipe.head.head}"
     name = recipe.dataset.name
     if recipe.model.inputs and max(recipe.model.inputs) >= train.obs_dim:
@@ -20,21 +21,26 @@ def check_fit(recipe: Recipe, train: Episodes) -> None:
     if lack := _lack(recipe.model.needs, train, name):
         raise ValueError(f"{model} {lack}. Add episode ids or done flags.")
     if lack := _lack(recipe.algo.needs, train, name):
-        raise ValueError(f"{algo} {lack}. algo=bc works here.")
+        raise ValueError(f"{algo} {lack}. algo=bc, with its defaults, works here.")
+    if not len(val) and (recipe.keep == "best" or recipe.patience):
+        key = "keep=best" if recipe.keep == "best" else f"patience={recipe.patience}"
+        raise ValueError(f"{key} goes by the validation error, and none of {name} is held out. Raise val_fraction.")
 
     if recipe.algo.needs.transitions:
         if not recipe.model.window.is_one_step:
             raise ValueError(
                 f"{algo} learns from single transitions, so it can't train a model with memory. algo=bc works here."
             )
-        if not recipe.head.can_be_bounded:
+        if not recipe.head.can_be_squashed:
             raise ValueError(f"{algo} has no use for {head}. algo=bc works here.")
 
 
 def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     """The first need that the data doesn't meet, in words."""
-    if needs.continuous_actions and data.discrete:
+    if needs.continuous_actions and data.action_kind != "continuous":
         return f"needs continuous actions, and {name}'s are discrete"
+    if needs.discrete_actions and data.action_kind == "continuous":
+        return f"weighs classes only where actions are discrete, and {name}'s are continuous"
     if needs.episodes and not data.num_episodes:
         return f"needs episodes, and {name} is bare pairs"
     if needs.transitions and data.rewards is None:
@@ -46,6 +52,22 @@ def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     if needs.varied_returns and not (len(data.returns) and np.ptp(data.returns)):
         return "can't scale rewards by the range of the returns, which is 0"
     return None
+
+
+def check_objective(recipe: Recipe, val: Episodes, has_rollouts: bool) -> None:
+    """Refuse an objective, or metrics of the user's own, that the run would never measure."""
+    own, objective = recipe.eval.metrics or {}, recipe.objective
+    if own and not has_rollouts and recipe.eval.episodes:
+        raise ValueError("eval.metrics are measured in rollouts, and the data has no env here. Set dataset.env.")
+    if objective is None:
+        return
+    known = [*METRICS, *own, *(recipe.algo.metrics or ())]
+    if objective not in known and recipe.algo.metrics is not None:
+        raise ValueError(f"objective={objective} isn't a metric. These are: {', '.join(known)}.")
+    if describe(objective, own).from_rollouts and not has_rollouts:
+        raise ValueError(f"objective={objective} needs rollouts. Set dataset.env, and eval.episodes above 0.")
+    if objective.startswith("val_") and objective in METRICS and not len(val):
+        raise ValueError(f"objective={objective} needs held-out data, and there is none. Raise val_fraction.")
 
 
 def check_device(device: str) -> None:

@@ -21,7 +21,7 @@ WIDE = 4e6  # weights times batch size from which a second thread pays
 
 @dataclass(frozen=True)
 class Job:
-    """Runs that differ only in seed and optimizer."""
+    """Runs that differ only in seed, optimizer, and when they stop."""
 
     runs: Sequence[PlannedRun]
     threads: int = 1
@@ -47,7 +47,7 @@ def cores() -> int:
 def make_jobs(runs: Sequence[PlannedRun], workers: int) -> list[Job]:
     """The longest first. They follow from the sweep alone, not from its progress, so a resumed one has the same."""
     cohorts = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.recipe.optimizer.model_dump_json(exclude={"lr"})):  # alike side by side
+    for run in sorted(runs, key=lambda run: run.recipe.optimizer.rule()):  # alike side by side
         cohorts[_shared(run) if run.recipe.fuse else run.path].append(run)
 
     jobs = []
@@ -69,5 +69,6 @@ def make_jobs(runs: Sequence[PlannedRun], workers: int) -> list[Job]:
 
 def _shared(run: PlannedRun) -> str:
     """All that the runs of a cohort have in common."""
-    keys = deciding_keys({key: value for key, value in run.config.items() if key not in ("seed", "optimizer")})
+    own = ("seed", "optimizer", "keep", "patience")
+    keys = deciding_keys({key: value for key, value in run.config.items() if key not in own})
     return json.dumps([keys, run.info.data.fingerprint, run.info.code], sort_keys=True)

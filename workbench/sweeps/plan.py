@@ -1,70 +1,68 @@
 """From configs to checked runs with ids. This reads the data and the user's code, but trains nothing."""
 
 import functools
-import hashlib
 import importlib.metadata
 import json
 import os
 import platform
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
-
-import gymnasium
-from gymnasium.envs.registration import EnvSpec
 
 from workbench.config.run import DatasetConfig
 from workbench.config.values import OwnCode
-from workbench.data.envs import make_env
+from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.reading.loading import read_dataset
 from workbench.engines.recipe import Recipe, make_recipe
-from workbench.models.signature import make_signature
 from workbench.runs import package
-from workbench.runs.code import fingerprint, import_code
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
 from workbench.runs.records import DataSummary, RunInfo
 from workbench.sweeps.choices import Config, without_idle_keys, without_others_keys
 from workbench.sweeps.cost import Cost
-from workbench.sweeps.fit import check_device, check_fit
-from workbench.training.selection import Selection, baselines
-
-Objects = Mapping[tuple[str, str], object]  # what is in memory, by the config key and the label that stand for it
+from workbench.sweeps.fit import check_device, check_fit, check_objective
+from workbench.sweeps.own_code import CodeFinder, Objects
+from workbench.training.cohort import make_signature
+from workbench.training.scoring import baselines
+from workbench.training.selection import Selection
+from workbench.training.start import Start
 
 
 @dataclass(frozen=True)
 class PlannedRun(RunFolder):
     recipe: Recipe
-    data: Episodes
-    env: EnvSpec | None
+    data: Episodes  # whose env's source is pinned, if the env can be made
+    start: Start | None
     cost: Cost
 
     def own_code(self) -> list[object]:
         """All of the user's code that a worker needs."""
-        return [*(code.value for code in self.recipe.own_code()), self.env]
+        env = self.data.env_source
+        return [*(code.value for code in self.recipe.own_code()), env.ingredients() if env and env.pin else None]
 
 
 class _Split(NamedTuple):
+    data: Episodes
     train: Episodes
+    val: Episodes
     summary: DataSummary
     baselines: dict[str, float | None]
 
 
 class Planner:
-    """Plans a sweep's runs. Each dataset is read once, and each piece of code fingerprinted once."""
+    """Plans a sweep's runs. Each dataset is read once, each env made once, and all code fingerprinted once."""
 
     def __init__(self, objects: Objects, command: str) -> None:
         self._objects, self._command, self._package = objects, command, package.fingerprint()
         libraries = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "gymnasium")}
         self._versions = {"bc-workbench": package.VERSION, "python": platform.python_version(), **libraries}
         self._notices: dict[str, bool] = {}  # and whether each has been handed out
+        self.planned: dict[str, PlannedRun] = {}  # by id
+        self._code = CodeFinder(objects, self.notify)
         self._datasets: dict[str, Episodes] = {}
-        self._fingerprints: dict[int, tuple[object, str | None]] = {}  # holds each object, so its id stays its own
-        self._this_sweep = uuid.uuid4().hex  # stands for code that has no fingerprint
-        self._data_fingerprint = functools.cache(Episodes.fingerprint)
+        self._data_fingerprint, self._start = functools.cache(Episodes.fingerprint), functools.cache(Start.read)
         self._split, self._env = functools.cache(self._describe), functools.cache(self._find_env)
 
     def plan(self, configs: Sequence[Config]) -> list[PlannedRun]:
@@ -73,6 +71,7 @@ class Planner:
         runs = {run.path: run for run in map(self._plan, distinct.values())}
         if repeats := len(distinct) - len(runs):
             self.notify(f"{repeats} of the runs asked for are the same as others, and count once.")
+        self.planned |= {run.path.name: run for run in runs.values()}
         return list(runs.values())
 
     def notify(self, *notices: str) -> None:
@@ -86,21 +85,37 @@ class Planner:
         return new
 
     def _plan(self, config: Config) -> PlannedRun:
-        recipe = make_recipe(config, self._find_code)
+        recipe = make_recipe(config, self._code.find)
         config, notices = without_idle_keys(config, recipe)
         self.notify(*notices)
         check_device(recipe.device)
-        data = self._read(recipe.dataset)
-        split = self._split(data, Selection.of(recipe.dataset, recipe.val_fraction))
-        check_fit(recipe, split.train)
+        start = None
+        if recipe.init_from is not None:
+            start = self._start(Path(recipe.init_from).expanduser().absolute())
+            start.check_network(recipe)
+            config["init_from"] = str(start.path)
+        read = self._read(recipe.dataset)
+        split = self._split(read, Selection.of(recipe.dataset, recipe.val_fraction), start)
+        check_fit(recipe, split.train, split.val)
 
-        env = self._env(data.env) if data.env and recipe.eval.episodes else None
-        if data.env and recipe.eval.episodes and env is None:
+        gathering = recipe.algo.gathering
+        env = self._env(read) if recipe.eval.episodes or gathering else None
+        check_objective(recipe, split.val, has_rollouts=bool(env and recipe.eval.episodes))
+        if gathering and env is None:
+            raise ValueError(f"algo={recipe.algo.name} plays in an env, and the data has none. Set dataset.env.")
+        if read.env and env is None:  # so that the run isn't taken for one with rollouts, once the env is installed
             config["eval"] = {**config["eval"], "episodes": 0}
-            recipe = make_recipe(config, self._find_code)
-        env_code = [OwnCode(str(data.env), env)] if env else []
-        model_code = [self._fingerprint(code) for code in recipe.model.own_code()]
-        info = RunInfo(
+            recipe = make_recipe(config, self._code.find)
+
+        info = self._info(recipe, split, env, start)
+        cost = Cost.of(recipe, make_signature(recipe, split.data, start), len(split.train))
+        return PlannedRun(recipe.folder / "runs" / run_id(config, info), config, info, recipe, split.data, start, cost)
+
+    def _info(self, recipe: Recipe, split: _Split, env: OwnCode | None, start: Start | None) -> RunInfo:
+        envs = [env] if env else []
+        starts = [OwnCode("init_from", start.checksum)] if start else []
+        models = [self._code.fingerprint(code) for code in recipe.model.own_code()]
+        return RunInfo(
             status="running",
             versions=self._versions,
             command=self._command,
@@ -108,38 +123,52 @@ class Planner:
             data=split.summary,
             baselines=split.baselines,
             package_code=self._package,
-            code=self._joint_fingerprint([*recipe.own_code(), *env_code]),
-            model_code=model_code[0] if model_code else None,
-            objective_code=self._joint_fingerprint(recipe.algo.own_code()),
-            env_code=self._joint_fingerprint(env_code),
+            code=self._code.joint_fingerprint([*recipe.own_code(), *envs, *starts]),
+            model_code=models[0] if models else None,
+            objective_code=self._code.joint_fingerprint(recipe.algo.own_code()),
+            env_code=self._code.joint_fingerprint(envs),
         )
-        signature = make_signature(split.train, recipe.head, recipe.model.window, recipe.algo.needs.transitions)
-        cost = Cost.of(recipe, signature, len(split.train))
-        return PlannedRun(recipe.folder / "runs" / run_id(config, info), config, info, recipe, data, env, cost)
 
     def _read(self, keys: DatasetConfig) -> Episodes:
+        """The data, with its env's source pinned if the env can be made."""
         options = keys.reading_options()
         source = json.dumps([keys.path, options])
         if source in self._datasets:
             return self._datasets[source]
+        if keys.env:
+            options["env"] = self._objects.get(("dataset.env", keys.env), keys.env)
         data = self._objects.get(("dataset.path", keys.path))
         if not isinstance(data, Episodes):
             data = read_dataset(keys.path, **options)
-            self.notify(*(f"{data.name}: {notice}" for notice in data.notices))
-        elif unused := [key for key in ("observations", "actions", "action_kind") if options[key] is not None]:
-            raise ValueError(f"dataset.{unused[0]} is for reading a file. Pass it to load_dataset instead.")
-        elif keys.env:
-            data = data.with_env(keys.env)
+            self.notify(*(f"{data.name}: {notice}" for notice in data.notices if not notice.startswith(NO_ROLLOUTS)))
+        else:
+            unused = [key for key in keys.changed_options() if key not in ("env", "env_kwargs", "allow_pickle")]
+            if unused:
+                raise ValueError(f"dataset.{unused[0]} is for reading a file. Pass it to load_dataset instead.")
+            if keys.env or keys.env_kwargs:
+                data = self._with_env(data, EnvSource.of(options["env"] or data.env_source, keys.env_kwargs))
+        if data.env_source and not data.env_source.problem():
+            try:
+                data = self._with_env(data, data.env_source.pinned())
+            except ValueError as error:  # it has been registered since the data was read, and doesn't fit
+                self.notify(f"{NO_ROLLOUTS} {error}")
+                data = replace(data, env=None)
         self._datasets[source] = data
         return data
 
-    def _describe(self, data: Episodes, selection: Selection) -> _Split:
+    def _with_env(self, data: Episodes, env: EnvSource) -> Episodes:
+        fitted = data.with_env(env)
+        self.notify(*(notice for notice in fitted.notices if notice not in data.notices))
+        return fitted
+
+    def _describe(self, read: Episodes, selection: Selection, start: Start | None) -> _Split:
+        data = start.adapt(read) if start else read
         train, val = selection.apply(data)
         if selection.val_fraction and not len(val):
             held = f"{data.num_episodes} episodes" if data.num_episodes else f"{len(data)} rows"
             self.notify(f"No validation: val_fraction={selection.val_fraction} of {held} is less than one.")
         summary = DataSummary(
-            fingerprint=self._data_fingerprint(data),
+            fingerprint=self._data_fingerprint(read),
             path=data.path,
             **data.summary(),
             train_steps=len(train),
@@ -147,32 +176,14 @@ class Planner:
             val_steps=len(val),
             val_episodes=val.num_episodes,
         )
-        return _Split(train, summary, baselines(train, val))
+        return _Split(data, train, val, summary, baselines(train, val))
 
-    def _find_code(self, key: str, label: str) -> object:
-        code = self._objects.get((key, label)) or import_code(key, label)
-        if not callable(code):
-            raise ValueError(f"{key}={label} must be a function or a class, got {type(code).__name__}.")
-        return code
-
-    def _find_env(self, env_id: str) -> EnvSpec | None:
-        """The env's registration, which a worker may lack."""
-        try:
-            with closing(make_env(env_id)) as env:
-                return gymnasium.spec(env.spec.id)
-        except ValueError:
-            self.notify(f"No rollouts: the file names the env {env_id}, which isn't installed.")
+    def _find_env(self, data: Episodes) -> OwnCode | None:
+        """What decides the behaviour of the data's env. None if there is none that can be made."""
+        source = data.env_source
+        if source is None:
             return None
-
-    def _fingerprint(self, code: OwnCode) -> str | None:
-        if id(code.value) not in self._fingerprints:
-            self._fingerprints[id(code.value)] = code.value, fingerprint(code.value)
-        _, digest = self._fingerprints[id(code.value)]
-        if digest is None:
-            self.notify(f"{code.label} uses files or objects that can't be fingerprinted, so it trains afresh.")
-        return digest
-
-    def _joint_fingerprint(self, codes: Iterable[OwnCode]) -> str | None:
-        """One hash for these pieces of code. A piece that has no fingerprint matches nothing outside this sweep."""
-        digests = [self._fingerprint(code) or f"{self._this_sweep} {code.label}" for code in codes]
-        return hashlib.sha256(json.dumps(digests).encode()).hexdigest() if digests else None
+        if source.pin is None:
+            self.notify(f"{NO_ROLLOUTS} {source.problem()}")
+            return None
+        return OwnCode(source.name, source.ingredients())

@@ -1,29 +1,27 @@
 """Train one job into the store, in whichever process it was sent to."""
 
-import importlib
-import math
 import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
 
 import filelock
-import gymnasium
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from workbench.data.envs.loop import EnvError
 from workbench.engines.choice import open_engine, reason_to_train_alone
 from workbench.engines.engine import Engine
-from workbench.engines.recipe import Recipe
 from workbench.models.policy import policy_arrays
+from workbench.runs.carrying import leave_state, shorter_run
 from workbench.runs.files import WriteError
-from workbench.runs.folder import RunWriter
-from workbench.runs.records import Row
+from workbench.runs.folder import Progress, RunWriter, read_progress
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.plan import PlannedRun
+from workbench.training import loop
 from workbench.training.cohort import Cohort, make_cohort
+from workbench.training.trainee import Trainee
 
 UNSAVED_SECONDS = 2.0  # checkpoints are written when one more epoch would leave more than this unsaved
 SAVING_SHARE = 0.04  # and less often, where they would take more than this share of the time
@@ -31,11 +29,14 @@ SAVING_SHARE = 0.04  # and less often, where they would take more than this shar
 Tick = Callable[[], None]  # called between epochs
 
 
-class _Member(NamedTuple):
-    """A run of a stack."""
+class _Member:
+    """A run of a stack, taken up where it was left: at its own checkpoint, or at the end of a shorter run."""
 
-    recipe: Recipe
-    writer: RunWriter
+    def __init__(self, run: PlannedRun) -> None:
+        progress = read_progress(run) or (None if run.recipe.rerun else shorter_run(run)) or Progress([], {})
+        self.run, self.restored = run, progress.state
+        self.trainee = Trainee(run.recipe, progress.rows, progress.state)
+        self.writer = RunWriter(run, progress.rows)
 
 
 def train_job(job: Job, tick: Tick = lambda: None) -> None:
@@ -59,43 +60,37 @@ def train_job(job: Job, tick: Tick = lambda: None) -> None:
 
 def _train_runs(runs: Sequence[PlannedRun], threads: int, tick: Tick) -> None:
     """Settle whether the runs stack, and then train together those that have reached the same epoch."""
-    if spec := runs[0].env:  # a worker hasn't seen what the user imported or registered
-        if module := str(runs[0].data.env).rpartition(":")[0]:
-            importlib.import_module(module)
-        gymnasium.registry.setdefault(spec.id, spec)
-    cohort = make_cohort([run.recipe for run in runs], runs[0].data)
+    cohort = make_cohort([run.recipe for run in runs], runs[0].data, runs[0].start)
     if reason := reason_to_train_alone(cohort.task):
         _train_alone(cohort, runs, reason, threads, tick)
         return
 
-    stacks: dict[int, list[_Member]] = defaultdict(list)
-    for run in runs:
-        writer = RunWriter(run)
-        stacks[len(writer.rows)].append(_Member(run.recipe, writer))
+    stacks = defaultdict(list)
+    for member in map(_Member, runs):
+        stacks[len(member.trainee.rows)].append(member)
     for stack in stacks.values():
         error = _attempt(cohort, stack, threads, tick)
-        if error and len(stack) > 1 and any(runs[0].recipe.own_code()):
-            # The user's code may fail for one run only, which mustn't cost the others.
-            left = [run for run in runs if any(m.writer.path == run.path and m.writer.is_open for m in stack)]
+        if error and len(stack) > 1 and (any(runs[0].recipe.own_code()) or isinstance(error, EnvError)):
+            # The user's code or env may fail for one run only, which mustn't cost the others.
+            left = [member.run for member in stack if member.writer.is_open]
             _train_alone(cohort, left, f"their stack raised {_summary(error)}", threads, tick)
         elif error:
             _fail(stack, error)
 
 
 def _train_alone(cohort: Cohort, runs: Sequence[PlannedRun], reason: str, threads: int, tick: Tick) -> None:
-    for run in runs:
-        alone = [_Member(run.recipe, RunWriter(run))]
-        alone[0].writer.note(alone=reason)
-        if error := _attempt(cohort, alone, threads, tick):
-            _fail(alone, error)
+    for member in map(_Member, runs):
+        member.writer.note(alone=reason)
+        if error := _attempt(cohort, [member], threads, tick):
+            _fail([member], error)
 
 
 def _attempt(cohort: Cohort, stack: Sequence[_Member], threads: int, tick: Tick) -> Exception | None:
     """Train a stack to its end, or return what it raised. An error of the store's stops the whole sweep."""
-    cohort = cohort.of([member.recipe for member in stack])
+    cohort = cohort.of([member.run.recipe for member in stack])
     try:
         with open_engine(cohort.task, threads) as engine:
-            _train(cohort, engine, [member.writer for member in stack], tick)
+            _train(cohort, engine, stack, tick)
     except WriteError:
         raise
     except Exception as error:
@@ -103,42 +98,38 @@ def _attempt(cohort: Cohort, stack: Sequence[_Member], threads: int, tick: Tick)
     return None
 
 
-def _train(cohort: Cohort, engine: Engine, writers: Sequence[RunWriter], tick: Tick) -> None:
-    for run, writer in enumerate(writers):
-        writer.note(engine=engine.name)
-        if writer.restored:
-            engine.load_state(run, writer.restored)
+def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], tick: Tick) -> None:
+    for run, member in enumerate(stack):
+        member.writer.note(engine=engine.name)
+        if member.restored:
+            engine.load_state(run, member.restored)
 
-    last, due = cohort.task.recipe.epochs, time.monotonic() + UNSAVED_SECONDS
-    for epoch in range(len(writers[0].rows) + 1, last + 1):
+    going, due = dict(enumerate(stack)), time.monotonic() + UNSAVED_SECONDS
+    while going:
         began = time.monotonic()
-        for run, row in enumerate(cohort.train(engine, epoch)):
-            if writers[run].is_open:
-                _record(cohort, engine, run, writers[run], row)
-        going = {run: writer for run, writer in enumerate(writers) if writer.is_open}
-        if not going:
-            return
+        loop.run_epoch(cohort, engine, [member.trainee for member in stack])
+        for run, member in list(going.items()):
+            if member.trainee.status != "running":
+                _end(cohort, engine, run, going.pop(run))
         ended = time.monotonic()
         if ended + (ended - began) > due:
-            for run, writer in going.items():
-                writer.checkpoint(engine.state(run))
+            for run, member in going.items():
+                member.writer.checkpoint(member.trainee.rows, engine.state(run) | member.trainee.state())
             saved = time.monotonic()
             due = saved + max(UNSAVED_SECONDS, (saved - ended) / SAVING_SHARE)
         tick()
 
 
-def _record(cohort: Cohort, engine: Engine, run: int, writer: RunWriter, row: Row) -> None:
-    """Judge one run after an epoch, and end it if it has diverged or is done."""
-    epoch = len(writer.rows) + 1
-    row["seconds"] += writer.rows[-1]["seconds"] if writer.rows else 0
-    policy = cohort.policy(engine, run) if math.isfinite(row.get("loss", 0)) else None
-    if policy is None:
-        writer.rows.append(row)
-        writer.diverge()
+def _end(cohort: Cohort, engine: Engine, run: int, member: _Member) -> None:
+    trainee, writer = member.trainee, member.writer
+    if trainee.status == "diverged":
+        writer.diverge(trainee.rows)
         return
-    writer.rows.append(row | cohort.evaluate(policy, run, epoch))
-    if epoch == cohort.task.recipe.epochs:
-        writer.finish(policy_arrays(engine.weights(run), cohort.scales), vars(cohort.signature))
+    writer.note(policy=cohort.signature.to_json(), kept_epoch=trainee.kept_epoch)
+    writer.finish(trainee.rows, policy_arrays(trainee.kept, cohort.scales))
+    # A longer run can start here only if it would have had the same epochs, and would have gone on.
+    if not (trainee.recipe.optimizer.is_scheduled or engine.knows_total or trainee.is_out_of_patience):
+        leave_state(member.run, engine.state(run) | trainee.state(), str(writer.info.policy_sha256))
 
 
 def _fail(stack: Sequence[_Member], error: Exception) -> None:

@@ -20,7 +20,7 @@ import psutil
 
 from workbench.runs import package
 from workbench.runs.code import own_modules
-from workbench.runs.folder import RunWriter
+from workbench.runs.folder import RunWriter, read_progress
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.train import Tick, train_job
 
@@ -42,14 +42,17 @@ def by_value(jobs: Sequence[Job]) -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def can_send(jobs: Sequence[Job]) -> bool:
-    """Whether the user's code can reach another process. A captured file or lock can't."""
-    try:
-        with by_value(jobs):
-            cloudpickle.dumps([job.runs[0].own_code() for job in jobs])
-    except (pickle.PicklingError, TypeError, ValueError, RuntimeError):
-        return False
-    return True
+def obstacle_to_sending(jobs: Sequence[Job]) -> str | None:
+    """Why the user's code can't reach another process, as a captured file or lock can't. None if it can."""
+    with by_value(jobs):
+        for run in (job.runs[0] for job in jobs):
+            sent = {code.label: code.value for code in run.recipe.own_code()}
+            for label, value in (sent | {f"The env {run.data.env}": run.data.env_source}).items():
+                try:
+                    cloudpickle.dumps(value)
+                except Exception as error:  # an object's own way of pickling may raise anything
+                    return f"{label} can't be sent to another process ({error})"
+    return None
 
 
 class Workers:
@@ -133,7 +136,8 @@ def _record_death(job: Job, status: int) -> None:
         with run.lock():
             if not run.is_finished():
                 error = f"Its worker died twice, last with exit status {status}. It may have run out of memory."
-                RunWriter(run).fail(error)
+                progress = read_progress(run)
+                RunWriter(run, progress.rows if progress else []).fail(error)
 
 
 def die_with(pid: int) -> None:

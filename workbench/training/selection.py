@@ -1,4 +1,4 @@
-"""Which of the data a run trains and validates on, and what trivial policies score there."""
+"""Which of the data a run trains and validates on."""
 
 from dataclasses import dataclass
 
@@ -40,23 +40,3 @@ class Selection:
             order = np.random.default_rng(SPLIT_SEED).permutation(train.num_episodes)  # each set holds the smaller
             train = train.select(np.sort(order[: self.max_episodes]))
         return train, val
-
-
-def action_error(predicted: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """The error rate, or the mean squared error. [..., steps] or [..., steps, action_dim] -> [...]."""
-    if actions.ndim == 1:
-        return (predicted != actions).mean(axis=-1)
-    return np.square(predicted - actions, dtype=np.float64).mean(axis=(-2, -1))
-
-
-def baselines(train: Episodes, val: Episodes) -> dict[str, float | None]:
-    """The `val_error` of always taking the commonest or mean action, and of taking the previous action again."""
-    if not len(val):
-        return {"constant": None, "previous": None}
-    constant = np.bincount(train.actions).argmax() if train.discrete else train.actions.mean(axis=0, dtype=np.float64)
-    previous = np.roll(val.actions, 1, axis=0)
-    previous[np.cumsum(val.lengths) - val.lengths] = constant  # an episode's first step follows nothing
-    return {
-        "constant": float(action_error(np.asarray(constant), val.actions)),
-        "previous": float(action_error(previous, val.actions)) if val.num_episodes else None,
-    }

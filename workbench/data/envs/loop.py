@@ -23,6 +23,10 @@ Act = Callable[[Any], ArrayLike]  # from a group's observations to its actions, 
 Reset = Callable[[Sequence[int]], object]  # is told the seeds of the group that starts
 
 
+class EnvError(ValueError):
+    """The env raised in an episode, which may be down to one policy's actions."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rollout:
     """One episode, a row a step. Unless it was played with `keep`, only its rewards and its outcome have rows."""
@@ -163,14 +167,14 @@ def play_in(
     return [trail.finish(int(seed), obs_dim) for trail, seed in zip(trails, seeds, strict=True)]
 
 
-def try_out(env: EnvSource, parts: Parts | None = None) -> None:
-    """Reset the env and take one step, so that a fault in either is reported before anything trains."""
+def first_step(env: EnvSource, parts: Parts | None = None) -> Rollout:
+    """An episode of one step, so that a fault in either is reported before anything trains."""
     from gymnasium.wrappers import TimeLimit
 
     with closing(env.make()) as made:
         bounds, choices = env.facts.bounds, env.facts.choices
         action = np.clip(0, *bounds) if bounds else [classes[0] for classes in choices]
-        play_in([TimeLimit(made, 1)], lambda _: action, [0], parts=parts)
+        return play_in([TimeLimit(made, 1)], lambda _: action, [0], parts=parts, keep=True)[0]
 
 
 def rollout_returns(env_id: EnvLike, act: Act, seeds: Sequence[int]) -> np.ndarray:
@@ -245,8 +249,8 @@ def _copied(value: Any) -> Any:
     return type(value)(map(_copied, value)) if type(value) in (list, tuple) else value
 
 
-def _failure(name: str, method: str, seed: int, error: Exception) -> ValueError:
-    return ValueError(
+def _failure(name: str, method: str, seed: int, error: Exception) -> EnvError:
+    return EnvError(
         f"The env {name} failed in {method}, in the episode of seed {seed}: {type(error).__name__}: "
         f"{str(error).rstrip('.')}. Fix the env, or pass another as env=."
     )

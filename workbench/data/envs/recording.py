@@ -65,13 +65,20 @@ def play_one(
     keep: bool = False,
     after_step: Callable[[], object] | None = None,
 ) -> Rollout:
+    act, takes_raw = start_episode(policy, seed)
+    return play_in([env], lambda batch: act(batch[0]), [seed], keep=keep, raw=raw or takes_raw, after_step=after_step)[
+        0
+    ]
+
+
+def start_episode(policy: PolicyLike, seed: int) -> tuple[Callable[[Any], Any], bool]:
+    """Reset the policy. Returns its function of one observation, and whether that takes the env's own."""
     act: Any = getattr(policy, "act", policy)
     if not callable(act):
         raise ValueError(f"The policy must be a function of one observation, or have an act method, got {policy!r}.")
     if reset := getattr(policy, "reset", None):
         reset(**{"seed": seed} if "seed" in inspect.signature(reset).parameters else {})
-    raw = raw or bool(getattr(policy, "takes_raw_observations", False))
-    return play_in([env], lambda batch: act(batch[0]), [seed], keep=keep, raw=raw, after_step=after_step)[0]
+    return act, bool(getattr(policy, "takes_raw_observations", False))
 
 
 def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts) -> Episodes:

@@ -17,7 +17,7 @@ GATHERED = 2**18  # observation values fetched at once: one gather serves many s
 
 class Batches:
     def __init__(self, examples: Examples, device: torch.device) -> None:
-        self._window, self._device = examples.window, device
+        self.examples, self._window, self._device = examples, examples.window, device
         self._fields = {name: self._tensor(values) for name, values in examples.fields.items()}
         self._anchors, self._first = self._tensor(examples.anchors), self._tensor(examples.first)
         self._kind: type[Batch] = Pairs

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from workbench.engines.engine import Task
+from workbench.engines.engine import Epoch, Task
 from workbench.engines.pytorch import stack
 from workbench.engines.pytorch.batches import Batch, Batches
 from workbench.engines.pytorch.epoch import run_epoch
@@ -25,28 +25,33 @@ class TorchEngine:
 
     def __init__(self, task: Task) -> None:
         self._task, self._device = task, torch.device(task.recipe.device)
-        self._examples = Batches(task.examples, self._device)
+        self._batches = Batches(task.examples, self._device)
         self._held_out = Batches(task.held_out, self._device) if task.held_out else None
         self.learner = StackedLearner(task, self._device)
         self._epoch = 0
         with self._global_generators(1):
             self._algorithm = task.recipe.algo.algorithm(self.learner)
 
-    def train(self, epoch: int, orders: np.ndarray) -> Arrays:
-        metrics = {name: to_array(values) for name, values in self.train_on_device(epoch, orders).items()}
-        for name, values in metrics.items():
-            if values.shape != (len(orders),):
-                raise ValueError(f"The metric {name} must be one number a run, ({len(orders)},), got {values.shape}.")
-        return metrics
+    @property
+    def knows_total(self) -> bool:
+        return self.learner.knows_total
 
-    def train_on_device(self, epoch: int, orders: np.ndarray) -> dict[str, Tensor]:
+    def train(self, epoch: Epoch) -> Arrays:
+        metrics, runs = self.train_on_device(epoch), len(epoch.orders)
+        for name, values in metrics.items():
+            if values.shape != (runs,):
+                raise ValueError(f"The metric {name} must be one number a run, ({runs},), got {tuple(values.shape)}.")
+        return {name: to_array(values) for name, values in metrics.items()}
+
+    def train_on_device(self, epoch: Epoch) -> dict[str, Tensor]:
         """`train`, up to where it has to wait for the device."""
-        self._epoch = epoch
-        self.learner.seed_epoch(epoch)
-        self.learner.step = (epoch - 1) * self._task.updates
+        if epoch.examples is not self._batches.examples:
+            self._batches = Batches(epoch.examples, self._device)
+        self._epoch = epoch.number
+        self.learner.start_epoch(epoch)
         self.learner.train(True)
         with self._global_generators(1):
-            metrics = run_epoch(self._update, self._examples.draw(orders, self._task.recipe.batch_size))
+            metrics = run_epoch(self._update, self._batches.draw(epoch.orders, self._task.recipe.batch_size))
         self.learner.train(False)
         return metrics
 
@@ -109,7 +114,9 @@ def obstacle_to_stacking(task: Task) -> str | None:
             if reason := stack.obstacle(policy_modules(task), device):
                 return reason
             draws = TRIAL_UPDATES * min(recipe.batch_size, len(task.examples))
-            TorchEngine(task).train(1, np.tile(np.arange(draws) % len(task.examples), (len(task.recipes), 1)))
+            orders = np.tile(np.arange(draws) % len(task.examples), (len(task.recipes), 1))
+            rates = np.zeros((TRIAL_UPDATES, len(task.recipes)), np.float32)
+            TorchEngine(task).train(Epoch(1, 0, task.examples, orders, rates))
     except Exception as error:  # only running the user's code shows whether it draws, or whether `vmap` takes it
         cause = str(error).partition("\n")[0].rstrip(".")
         return f"a trial of your code in a stack raised {type(error).__name__}: {cause}"

@@ -1,40 +1,54 @@
 """The `Learner` that algorithms work with, for a stack of runs. `algorithms/learner.py` says what each method does."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from workbench.algorithms.learner import Networks
-from workbench.engines.engine import Task
-from workbench.engines.pytorch.optimizers import StackedOptimizer
+from workbench.engines.engine import Epoch, Task
+from workbench.engines.pytorch.optimizers import StackedOptimizer, clip
 from workbench.engines.pytorch.stack import Stack
-from workbench.models.layers import Constant
+from workbench.models.layers import Constant, load_weights
 from workbench.models.networks import mlp
 from workbench.models.randomness import derive
 
 
 def policy_modules(task: Task) -> list[nn.Module]:
     """Each run's network, as it starts."""
-    return [recipe.model.build(task.inputs, task.head.outputs, recipe.seed) for recipe in task.recipes]
+    modules = [recipe.model.build(task.inputs, task.head.outputs, recipe.seed) for recipe in task.recipes]
+    if task.start:
+        for module in modules:
+            load_weights(module, task.start)
+    return modules
 
 
 class StackedLearner:
     def __init__(self, task: Task, device: torch.device) -> None:
         self.head, self.data, self.options = task.head, task.data, task.recipe.algo.options()
         self.obs_dim, self.action_dim = task.inputs, task.data.action_dim
-        self.step, self.total_steps = 0, task.updates * task.recipe.epochs
+        self.step, self.knows_total = 0, False
+        self._total_steps = task.updates * task.recipe.epochs
+        self._first_step = 0  # of this epoch
+        self._rates = torch.tensor([[[recipe.optimizer.lr] for recipe in task.recipes]], device=device)
         self._recipes, self._device = task.recipes, device
         self._generators = [torch.Generator("cuda" if device.type == "cuda" else "cpu") for _ in task.recipes]
         self._ones = torch.ones(len(task.recipes), device=device)
+        limits = [recipe.optimizer.max_grad_norm for recipe in task.recipes]
+        self._max_norms = self._ones.new_tensor([limit or math.inf for limit in limits]) if any(limits) else None
         self._stacks: list[Stack] = []
         self._trained: dict[Networks, tuple[Stack, StackedOptimizer]] = {}
         self.policy = self._trainable(policy_modules(task))
 
+    @property
+    def total_steps(self) -> int:
+        self.knows_total = True
+        return self._total_steps
+
     def network(self, inputs: int, outputs: int) -> Stack:
-        model = self._recipes[0].model
-        plain = mlp.Config(name="mlp", hidden=model.hidden, activation=model.activation, inputs=None)
+        plain = mlp.like(self._recipes[0].model, dropout=0.0)  # a critic's values shouldn't be noisy
         seeds = [derive(recipe.seed, len(self._stacks)) for recipe in self._recipes]
         return self._trainable([plain.build(inputs, outputs, seed) for seed in seeds])
 
@@ -56,10 +70,13 @@ class StackedLearner:
         trained = [self._trained[stack] for stack in stacks]
         leaves = [leaf for stack, _ in trained for leaf in stack.leaves]
         gradients = iter(torch.autograd.grad(loss, leaves, self._ones, materialize_grads=True))
-        for stack, optimizer in trained:
+        for stack, _ in trained:
             for slot in stack.slots:
                 slot.copy_(next(gradients))
-            optimizer.step(rate_factor)
+        if self._max_norms is not None:
+            clip([stack.gradients for stack, _ in trained], self._max_norms)
+        for _, optimizer in trained:
+            optimizer.step(self._rates[self.step - self._first_step], rate_factor)
 
     def noise(self, like: Tensor) -> Tensor:
         noise = like.new_empty(like.shape)
@@ -67,10 +84,12 @@ class StackedLearner:
             row.normal_(generator=generator)
         return noise
 
-    def seed_epoch(self, epoch: int) -> None:
+    def start_epoch(self, epoch: Epoch) -> None:
         """Randomness follows from the seed and the epoch alone, so a checkpoint needs no generator's state."""
         for recipe, generator in zip(self._recipes, self._generators, strict=True):
-            generator.manual_seed(derive(recipe.seed, epoch, 0))
+            generator.manual_seed(derive(recipe.seed, epoch.number, 0))
+        self.step = self._first_step = epoch.first_update
+        self._rates = torch.from_numpy(epoch.rates).to(self._device).unsqueeze(-1)
 
     def train(self, mode: bool) -> None:
         for stack in self._stacks:

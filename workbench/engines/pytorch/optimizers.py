@@ -35,20 +35,28 @@ def rmsprop(config: OptimizerConfig, step: int, gradient: Tensor, mean: Tensor, 
 RULES = {"adam": adam, "adamw": adam, "sgd": sgd, "rmsprop": rmsprop}
 
 
+def clip(gradients: Sequence[Tensor], max_norms: Tensor) -> None:
+    """Scale each run's gradients, each [runs, size], down to a joint norm of at most `max_norms` [runs]."""
+    norms = torch.stack([gradient.norm(dim=1) for gradient in gradients]).norm(dim=0)
+    factors = (max_norms / (norms + 1e-6)).clamp(max=1).unsqueeze(1)  # as `clip_grad_norm_` has it
+    for gradient in gradients:
+        gradient.mul_(factors)
+
+
 class StackedOptimizer:
-    """Steps `[runs, size]` weights. Neighbouring runs that differ at most in their rate share each operation."""
+    """Steps `[runs, size]` weights. Neighbouring runs with the same rule share each operation."""
 
     def __init__(self, configs: Sequence[OptimizerConfig], weights: Tensor, gradients: Tensor) -> None:
         self.weights, self.gradients = weights, gradients
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self.steps = 0
-        self._rates = weights.new_tensor([[config.lr] for config in configs])
-        rules = (config.model_copy(update={"lr": 1.0}) for config in configs)
-        groups = [(config, len(list(runs))) for config, runs in groupby(rules)]
+        alike = [list(runs) for _, runs in groupby(configs, key=OptimizerConfig.rule)]
+        groups = [(runs[0], len(runs)) for runs in alike]
         parts = (tensor.split([size for _, size in groups]) for tensor in (weights, gradients, self.mean, self.square))
         self._groups = list(zip((config for config, _ in groups), *parts, strict=True))
 
-    def step(self, rate_factor: float = 1.0) -> None:
+    def step(self, rates: Tensor, rate_factor: float = 1.0) -> None:
+        """`rates` is [runs, 1]."""
         self.steps += 1
         for config, weights, gradient, mean, square in self._groups:
             if config.weight_decay and config.name != "adamw":
@@ -56,4 +64,4 @@ class StackedOptimizer:
             RULES[config.name](config, self.steps, gradient, mean, square)
             if config.weight_decay and config.name == "adamw":
                 gradient.add_(weights, alpha=config.weight_decay)
-        self.weights.addcmul_(self.gradients, self._rates, value=-rate_factor)
+        self.weights.addcmul_(self.gradients, rates, value=-rate_factor)

@@ -4,7 +4,7 @@ All weights live in one `[runs, size]` tensor, of which each module's parameters
 then a few operations whatever the number of runs and layers, and each module can still be saved by itself.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,7 @@ MOST_WEIGHTS = 50_000
 # Rows padded to whole vector registers round alike wherever they lie in a stack, and alone.
 ALIGNMENT = 64
 ELEMENTWISE = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Softplus, nn.Identity)
-KNOWN = (nn.Sequential, Composite, nn.Linear, Constant, nn.Dropout, *ELEMENTWISE)
+KNOWN = (nn.Sequential, Composite, nn.Linear, nn.LayerNorm, Constant, nn.Dropout, *ELEMENTWISE)
 
 
 def obstacle(modules: Sequence[nn.Module], device: torch.device) -> str | None:
@@ -73,7 +73,11 @@ class Stack:
             return partial(first.function, **{n: self._combine([m.get_submodule(n) for m in modules]) for n in names})
         if kind is nn.Linear:
             weight = self._adopt([module.weight for module in modules], transposed=True)
-            return partial(_linear, weight, self._adopt([module.bias for module in modules], shape=(1, -1)))
+            return partial(_on_rows, _linear, weight, self._adopt([m.bias for m in modules], shape=(1, -1)))
+        if kind is nn.LayerNorm:
+            weight = self._adopt([module.weight for module in modules], shape=(1, -1))
+            bias = self._adopt([module.bias for module in modules], shape=(1, -1))
+            return partial(_on_rows, partial(_layer_norm, first.eps), weight, bias)
         if kind is Constant:
             value = self._adopt([module.value for module in modules], shape=(1, -1))
             return lambda inputs: value.expand(-1, inputs.shape[1], -1)
@@ -124,7 +128,7 @@ def _known_kind(module: nn.Module) -> type[nn.Module] | None:
     """The module's class, if a stack knows how to compute it."""
     if not _is_plain(module) or type(module) not in KNOWN:
         return None
-    if isinstance(module, nn.Linear) and module.bias is None:
+    if isinstance(module, nn.Linear | nn.LayerNorm) and (module.bias is None or module.bias.dim() > 1):
         return None
     if isinstance(module, nn.Dropout) and module.p == 1:
         return None
@@ -157,10 +161,19 @@ def _attributes(module: nn.Module) -> bytes:
     )
 
 
-def _linear(weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+def _on_rows(layer: Callable[[Tensor, Tensor, Tensor], Tensor], weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    """Apply a layer of [runs, rows, width] to inputs with any number of axes between the first and the last."""
     if inputs.dim() == 3:
-        return torch.baddbmm(bias, inputs, weight)
-    return _linear(weight, bias, inputs.flatten(1, -2)).unflatten(1, inputs.shape[1:-1])
+        return layer(weight, bias, inputs)
+    return layer(weight, bias, inputs.flatten(1, -2)).unflatten(1, inputs.shape[1:-1])
+
+
+def _linear(weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    return torch.baddbmm(bias, inputs, weight)
+
+
+def _layer_norm(epsilon: float, weight: Tensor, bias: Tensor, inputs: Tensor) -> Tensor:
+    return torch.addcmul(bias, nn.functional.layer_norm(inputs, inputs.shape[-1:], eps=epsilon), weight)
 
 
 def _is_plain(module: nn.Module) -> bool:

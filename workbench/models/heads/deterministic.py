@@ -5,20 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from workbench.data.numeric import Array, argmax, library
-from workbench.models.heads.head import Actions, Head, HeadConfig
+from workbench.data.numeric import Array, library
+from workbench.models.heads.categorical import Categorical, Choices
+from workbench.models.heads.head import ActionSpace, Head, HeadConfig
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 class Config(HeadConfig):
-    can_be_bounded = True
+    can_be_squashed = True
 
-    def build(self, actions: Actions) -> Head:
-        if actions.kind == "categorical":
-            return Categorical(actions.size)
-        return Bounded(actions.size) if actions.kind == "bounded" else Deterministic(actions.size)
+    def build(self, actions: ActionSpace) -> Head:
+        if actions.kind == "continuous":
+            return Squashed(actions.size) if actions.squashed else Deterministic(actions.size)
+        choices = tuple(map(Categorical, map(len, actions.choices), actions.never))
+        return choices[0] if actions.kind == "discrete" else Choices(choices)
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,8 @@ class Deterministic:
         return (self.action(outputs) - actions).square().mean(dim=-1)
 
 
-class Bounded(Deterministic):
+class Squashed(Deterministic):
     """Actions within [-1, 1], which stands for the range of the data's: a critic knows nothing outside it."""
 
     def action(self, outputs: Array) -> Array:
         return library(outputs).tanh(outputs)
-
-
-@dataclass(frozen=True)
-class Categorical:
-    outputs: int
-
-    def action(self, outputs: Array) -> Array:
-        return argmax(outputs)
-
-    def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        # With few classes, a softmax is several times faster when the examples are its innermost axis.
-        return -outputs.mT.log_softmax(dim=-2).gather(-2, actions.unsqueeze(-2)).squeeze(-2)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from workbench.config.needs import Needs
 from workbench.config.values import Count
 from workbench.data.numeric import Array, argmax, library, pick
-from workbench.models.heads.head import Actions, Head, HeadConfig
+from workbench.models.heads.head import ActionSpace, Head, HeadConfig
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,7 +24,7 @@ class Config(HeadConfig):
 
     needs = Needs(continuous_actions=True)
 
-    def build(self, actions: Actions) -> Head:
+    def build(self, actions: ActionSpace) -> Head:
         return Mixture(actions.size, self.modes)
 
 

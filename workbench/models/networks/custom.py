@@ -19,6 +19,10 @@ Factory = Callable[[int, int], "nn.Module"]  # (obs_dim, outputs) -> network
 class Config(ModelConfig):
     factory: Code
 
+    def architecture(self) -> dict[str, object]:
+        """The factory may be another, such as one that freezes some layers, as long as the weights fit it."""
+        return {"name": "custom", "inputs": self.inputs, "seq_len": self.seq_len}
+
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         from torch import nn
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from workbench.models.networks import mlp
-from workbench.models.networks.network import ModelConfig
+from workbench.models.networks.network import LayeredConfig
 from workbench.models.randomness import derive
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 UNDECIDED = 0.01  # the last layer's gain
 
 
-class Config(ModelConfig):
+class Config(LayeredConfig):
     @model_validator(mode="after")
     def _has_memory(self) -> Self:
         if not (self.hidden and self.seq_len):
@@ -34,12 +34,17 @@ class Config(ModelConfig):
         size, generator = self.hidden[0], np.random.default_rng(derive(seed, 0))
         from_input = linear(*mlp.orthogonal(generator, inputs, 3 * size, mlp.widening(inputs, 3 * size)))
         from_state = linear(*mlp.orthogonal(generator, size, 3 * size, 1.0))
-        rest = mlp.Config(name="mlp", hidden=self.hidden[1:], activation=self.activation, inputs=None)
+        after = nn.Sequential()
+        if self.layer_norm:
+            after.append(nn.LayerNorm(size))
+        if self.dropout:
+            after.append(nn.Dropout(self.dropout))
+        rest = mlp.like(self, hidden=self.hidden[1:])
         layers = mlp.Mlp(rest, rest.initial_weights(size, outputs, seed, UNDECIDED)).module
-        return nn.Sequential(Composite(gru, from_input=from_input, from_state=from_state), *layers)
+        return nn.Sequential(Composite(gru, from_input=from_input, from_state=from_state, after=after), *layers).eval()
 
 
-def gru(inputs: Tensor, from_input: Forward, from_state: Forward) -> Tensor:
+def gru(inputs: Tensor, from_input: Forward, from_state: Forward, after: Forward) -> Tensor:
     """`nn.GRU`'s state after each step, from a state of zero. [..., steps, inputs] -> [..., steps, size]."""
     import torch
 
@@ -52,4 +57,4 @@ def gru(inputs: Tensor, from_input: Forward, from_state: Forward) -> Tensor:
         reset, keep = (input_gates + state_gates).sigmoid().chunk(2, dim=-1)
         new = (input_new + reset * state_new).tanh()
         states.append(new + keep * (states[-1] - new))
-    return torch.stack(states[1:], dim=-2)
+    return after(torch.stack(states[1:], dim=-2))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.config.needs import Needs
-from workbench.config.values import Count, Keys, Text, Whole, described
+from workbench.config.values import BelowOne, Count, Flag, Keys, Text, Whole, described
 from workbench.data.windows import Window
 
 if TYPE_CHECKING:
@@ -47,6 +47,10 @@ class ModelConfig(Keys):
     def needs(self) -> Needs:
         return Needs(episodes=not self.window.is_one_step)
 
+    def architecture(self) -> dict[str, object]:
+        """The keys that another run must share, if it is to start from this one's weights."""
+        return {key: value for key, value in self if key != "dropout"}
+
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         """A fresh network, whose weights follow from `seed`."""
         raise NotImplementedError
@@ -64,3 +68,10 @@ class ModelConfig(Keys):
         module = self.build(inputs, outputs, seed)
         load_weights(module, weights)
         return TorchNetwork(module.eval())
+
+
+class LayeredConfig(ModelConfig):
+    """A built-in network, which can follow each hidden layer with these."""
+
+    dropout: BelowOne = 0.0
+    layer_norm: Flag = False

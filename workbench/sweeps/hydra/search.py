@@ -62,7 +62,7 @@ def _score(record: Record, objective: str) -> float:
     """NaN for a run that failed or diverged."""
     if record.status != "done":
         return math.nan
-    scores = record.epochs[-1]
+    scores = record.epochs[(record.about.kept_epoch or 0) - 1]
     if objective not in scores:
         raise ValueError(f"objective={objective} isn't measured here. These are: {', '.join(scores)}.")
     return float(scores[objective])

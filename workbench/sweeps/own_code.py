@@ -1,0 +1,50 @@
+"""The user's own functions, classes and envs in one sweep: finding each by its label, and fingerprinting it once."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from workbench.config.values import OwnCode
+from workbench.data.envs.experts import EXPERTS
+from workbench.models.policy import Policy, load_policy
+from workbench.runs import store
+from workbench.runs.code import fingerprint, import_code, obstacle
+
+Objects = Mapping[tuple[str, str], object]  # what is in memory, by the config key and the label that stand for it
+
+
+class CodeFinder:
+    def __init__(self, objects: Objects, notify: Callable[[str], None]) -> None:
+        self._found, self._notify = dict(objects), notify
+        self._fingerprints: dict[int, tuple[object, str | None]] = {}  # holds each object, so its id stays its own
+        self._this_sweep = uuid.uuid4().hex
+
+    def find(self, key: str, label: str) -> object:
+        if (key, label) not in self._found:
+            self._found[key, label] = _expert(label) if key == "algo.expert" else import_code(key, label)
+        code = self._found[key, label]
+        if not callable(getattr(code, "act", code)):
+            raise ValueError(f"{key}={label} must be a function or a class, got {type(code).__name__}.")
+        return code
+
+    def fingerprint(self, code: OwnCode) -> str | None:
+        if id(code.value) not in self._fingerprints:
+            value = code.value.fresh() if isinstance(code.value, Policy) else code.value
+            self._fingerprints[id(code.value)] = code.value, fingerprint(value)
+            if self._fingerprints[id(code.value)][1] is None:
+                self._notify(f"{code.label} uses {obstacle(value)}, which can't be fingerprinted, so it trains afresh.")
+        return self._fingerprints[id(code.value)][1]
+
+    def joint_fingerprint(self, codes: Iterable[OwnCode]) -> str | None:
+        """One hash for these pieces of code. A piece that has no fingerprint matches nothing outside this sweep."""
+        digests = [self.fingerprint(code) or f"{self._this_sweep} {id(code.value)}" for code in codes]
+        return hashlib.sha256(json.dumps(digests).encode()).hexdigest() if digests else None
+
+
+def _expert(label: str) -> object:
+    """What `workbench collect` takes, or `module:function`."""
+    if label in EXPERTS:
+        return EXPERTS[label]
+    return load_policy(label) if (Path(label) / store.INFO).exists() else import_code("algo.expert", label)

@@ -1,0 +1,95 @@
+"""One epoch of a stack of runs, whatever the engine: gather, shuffle, train, validate, roll out, and stop."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.data.examples import Examples, join_examples, shuffle
+from workbench.engines.engine import Engine, Epoch
+from workbench.models.networks.network import Weights
+from workbench.models.policy import Policy
+from workbench.models.randomness import derive
+from workbench.runs.records import Row
+from workbench.training.cohort import Cohort
+from workbench.training.gathering import as_episodes, gather
+from workbench.training.trainee import Trainee
+
+
+def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee]) -> None:
+    """Give each running trainee one more row. One that has ended is still trained with its stack, to no effect."""
+    start = time.perf_counter()
+    running = {run: trainee for run, trainee in enumerate(trainees) if trainee.status == "running"}
+    gathering = cohort.task.recipe.algo.gathering
+    for run, trainee in running.items():
+        if gathering and cohort.env and trainee.rows:
+            seed = derive(trainee.recipe.seed, len(trainee.rows) + 1, 3)
+            policy = _policy(cohort, engine, run, engine.weights(run))
+            trainee.add_gathered(gather(gathering, policy, cohort.env, cohort.task.data, seed))
+
+    epoch = plan_epoch(cohort, trainees)
+    metrics = engine.train(epoch)
+    seconds = (time.perf_counter() - start) / len(trainees)
+    if (loss := engine.held_out_loss()) is not None:
+        metrics["val_loss"] = loss
+
+    for run, trainee in running.items():
+        row = {name: float(values[run]) for name, values in metrics.items()}
+        row["epoch"], row["step"] = epoch.number, epoch.first_update + len(epoch.rates)
+        row["seconds"] = seconds + (trainee.rows[-1]["seconds"] if trainee.rows else 0)
+        if gathering:
+            row["labels"] = trainee.labels
+        _judge(cohort, engine, run, trainee, row)
+
+
+def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
+    """The next epoch's examples, orders and rates. They follow from each run's seed and the epoch's number alone."""
+    leader = next(trainee for trainee in trainees if trainee.status == "running")
+    recipe, number = leader.recipe, len(leader.rows) + 1
+    draws = recipe.draws(len(cohort.task.data) + leader.labels)
+
+    shared = cohort.task.examples
+    pool: list[Examples] = [shared]
+    orders = np.empty((len(trainees), draws), np.int32)
+    shuffles: dict[tuple[int, int], np.ndarray] = {}
+    for run, trainee in enumerate(trainees):
+        own = [cohort.examples(as_episodes(trainee.gathered))] if trainee.gathered else []
+        seed, count = trainee.recipe.seed, len(shared) + sum(map(len, own))
+        if (seed, count) not in shuffles:
+            shuffles[seed, count] = shuffle(count, draws, seed, number)
+        orders[run] = shuffles[seed, count]
+        if own:  # they lie in the pool after those of the runs before
+            orders[run, orders[run] >= len(shared)] += sum(map(len, pool[1:]))
+            pool += own
+
+    # Where epochs differ in length, a schedule goes by the share of the epochs that has passed.
+    updates = math.ceil(draws / recipe.batch_size)
+    steps, total = (number - 1) * updates + np.arange(updates), recipe.epochs * updates
+    rates = np.stack([trainee.recipe.optimizer.rates(steps, total) for trainee in trainees], axis=1)
+    first_update = int(leader.rows[-1]["step"]) if leader.rows else 0
+    return Epoch(number, first_update, join_examples(pool), orders, rates.astype(np.float32))
+
+
+def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row) -> None:
+    recipe, weights = trainee.recipe, engine.weights(run)
+    if not (math.isfinite(row.get("loss", 0)) and all(np.isfinite(array).all() for array in weights.values())):
+        trainee.diverge(row)
+        return
+
+    policy = _policy(cohort, engine, run, weights)
+    row |= cohort.validate(policy)
+    if recipe.eval.is_due(len(trainee.rows) + 1):
+        row |= cohort.roll_out(policy)
+    trainee.record(row, weights)
+
+    if trainee.status == "done" and not recipe.eval.is_due(trainee.kept_epoch):
+        if trainee.kept_epoch < len(trainee.rows):
+            task = cohort.task
+            policy = cohort.policy(recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed))
+        trainee.rows[trainee.kept_epoch - 1] |= cohort.roll_out(policy)
+
+
+def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights) -> Policy:
+    """The run's policy as it stands, which acts just as it would once saved."""
+    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run))

@@ -1,0 +1,53 @@
+"""How far a policy's actions are from the demonstrated ones, and how far those of trivial policies are."""
+
+import numpy as np
+
+from workbench.data.episodes import Episodes
+from workbench.runs.records import Row
+
+
+def validation_scores(predicted: np.ndarray, val: Episodes) -> Row:
+    error = action_error(predicted, val.actions)
+    if val.action_kind == "continuous":
+        return {"val_error": error}
+    return {"val_error": error, "val_accuracy": 1 - error, "val_balanced_error": balanced_error(predicted, val.actions)}
+
+
+def action_error(predicted: np.ndarray, actions: np.ndarray) -> float:
+    """The mean squared error, or the share of steps with any wrong choice."""
+    if actions.dtype.kind == "f":
+        return float(np.square(predicted - actions, dtype=np.float64).mean())
+    return float((predicted != actions).reshape(len(actions), -1).any(axis=1).mean())
+
+
+def balanced_error(predicted: np.ndarray, actions: np.ndarray) -> float:
+    """The mean error rate of the classes that occur. With several choices a step, the mean of that over the choices."""
+    errors = []
+    for answers, classes in zip(
+        predicted.reshape(len(actions), -1).T, actions.reshape(len(actions), -1).T, strict=True
+    ):
+        counts, wrong = np.bincount(classes), np.bincount(classes, answers != classes)
+        errors.append((wrong[counts > 0] / counts[counts > 0]).mean())
+    return float(np.mean(errors))
+
+
+def baselines(train: Episodes, val: Episodes) -> dict[str, float | None]:
+    """The `val_error` of always taking the commonest or mean action, and of taking the previous action again."""
+    if not len(val):
+        return {"constant": None, "previous": None}
+    constant = _usual_action(train)
+    previous = np.roll(val.actions, 1, axis=0)
+    previous[np.cumsum(val.lengths) - val.lengths] = constant  # an episode's first step follows nothing
+    return {
+        "constant": action_error(constant, val.actions),
+        "previous": action_error(previous, val.actions) if val.num_episodes else None,
+    }
+
+
+def _usual_action(data: Episodes) -> np.ndarray:
+    if data.action_kind == "continuous":
+        return data.actions.mean(axis=0, dtype=np.float64)
+    if data.discrete:
+        return np.asarray(np.bincount(data.actions).argmax())
+    combinations, counts = np.unique(data.actions, axis=0, return_counts=True)
+    return combinations[counts.argmax()]

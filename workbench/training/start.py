@@ -1,0 +1,95 @@
+"""`init_from`: starting from another run's weights and its normalisation, so that at first the two act alike."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+from workbench.data.actions import read_actions
+from workbench.data.arrays import listed
+from workbench.data.episodes import Episodes
+from workbench.data.parts import in_words, is_plain
+from workbench.data.scales import Scales
+from workbench.engines.recipe import Recipe
+from workbench.models.choices import network_config
+from workbench.models.networks.network import Weights
+from workbench.models.policy import split_policy_arrays
+from workbench.models.signature import Signature
+from workbench.runs import store
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    path: Path
+    weights: Weights
+    scales: Scales
+    signature: Signature
+    architecture: dict[str, object]
+    checksum: str
+
+    @staticmethod
+    def read(path: Path) -> "Start":
+        record = store.read_run(path)
+        info = record.about
+        if info.status != "done" or info.policy is None:
+            raise ValueError(f"init_from={path} has no policy: its status is {info.status}. Give a finished run.")
+        weights, scales = split_policy_arrays(store.read_policy(path, info))
+        model = network_config(record.config["model"], lambda key, label: None)
+        checksum = store.checksum((path / store.POLICY).read_bytes())
+        return Start(path, weights, scales, Signature.from_json(info.policy), model.architecture(), checksum)
+
+    def check_network(self, recipe: Recipe) -> None:
+        """Refuse a run whose network would make something else of these weights."""
+        theirs = self.architecture | self.signature.head.architecture()
+        ours = recipe.model.architecture() | recipe.head.architecture()
+        if theirs["name"] != ours["name"]:
+            raise ValueError(f"init_from={self.path} trained model={theirs['name']}. Use that model here too.")
+        if differences := [f"model.{key}={_spelt(value)}" for key, value in theirs.items() if ours.get(key) != value]:
+            raise ValueError(f"init_from={self.path} has another network. Set {' '.join(differences)}.")
+        if recipe.algo.needs.transitions and not self.signature.actions.squashed:
+            raise ValueError(
+                f"algo={recipe.algo.name} keeps its actions within the data's range, and init_from={self.path} "
+                "doesn't. Start from a run of an offline RL algorithm, or leave out init_from."
+            )
+        try:
+            recipe.model.load(self.weights, len(self.scales.inputs), self.signature.make_head().outputs, recipe.seed)
+        except ValueError as error:
+            raise ValueError(f"init_from={self.path}: {error}") from None
+
+    def adapt(self, data: Episodes) -> Episodes:
+        """The data with its actions numbered as this policy numbers them. Data that doesn't fit is refused."""
+        theirs, space = self.signature, self.signature.actions
+        names = tuple(data.observation_name(index) for index in range(data.obs_dim))
+        if data.obs_dim != theirs.obs_dim or _differ(data, theirs):
+            self._refuse(f"the observation {in_words(theirs.parts)}, and the data has {in_words(data.parts)}")
+        for ours, known in ((names, theirs.observation_names), (data.action_names, space.names)):
+            if ours != known and sorted(ours) == sorted(known):
+                self._refuse(f"the columns {listed(known)} in that order, and the data has {listed(ours)}")
+        if (data.action_kind, data.action_dim) != (space.kind, space.size):
+            ours_in_words = f"{data.action_kind} actions of size {data.action_dim}"
+            self._refuse(f"{space.kind} actions of size {space.size}, and the data has {ours_in_words}")
+        try:
+            actions = read_actions(data.raw_actions, space.kind, space.choices)
+        except ValueError:
+            self._refuse(f"the actions {listed(map(list, space.choices))}, and the data has others")
+        return replace(data, actions=actions.values, classes=actions.classes, choices=actions.choices)
+
+    def _refuse(self, difference: str) -> NoReturn:
+        raise ValueError(
+            f"init_from={self.path} was trained on {difference}. Load the data as that run's was loaded, "
+            "or leave out init_from."
+        )
+
+
+def _differ(data: Episodes, signature: Signature) -> bool:
+    """Whether the parts mean different things. Plain columns suit any parts but categories."""
+    ours, theirs = data.parts, signature.parts
+    if is_plain(ours) or is_plain(theirs):
+        return any(part.kind != "vector" for part in (*ours.values(), *theirs.values()))
+    return list(ours.items()) != list(theirs.items())
+
+
+def _spelt(value: object) -> str:
+    """A value as an override spells it."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(str, value))}]"
+    return "null" if value is None else str(value).lower()

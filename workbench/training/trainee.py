@@ -1,0 +1,70 @@
+"""One run's own part of training: its rows, its best weights, the steps that it has gathered, and when it stops."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.engines.recipe import Recipe
+from workbench.models.networks.network import Weights
+from workbench.runs.records import Row, Status
+from workbench.runs.store import Arrays
+
+
+class Trainee:
+    """`rows` and `state` are those of a checkpoint, if the run goes on from one."""
+
+    def __init__(self, recipe: Recipe, rows: Sequence[Row] = (), state: Arrays | None = None) -> None:
+        self.recipe = recipe
+        self.status: Status = "running"
+        self.rows: list[Row] = []
+        self.kept: Weights = _named(state or {}, "kept.")  # the best so far; once the run is done, its policy's
+        self.gathered: Arrays = _named(state or {}, "gathered.")
+        self._best_epoch, self._best_error = 0, math.inf
+        for row in rows:
+            self._append(row)
+
+    @property
+    def labels(self) -> int:
+        """How many steps an expert has labelled."""
+        return len(self.gathered.get("actions", ()))
+
+    @property
+    def kept_epoch(self) -> int:
+        return self._best_epoch if self.recipe.keep == "best" and self._best_epoch else len(self.rows)
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self.recipe.patience is not None and len(self.rows) - self._best_epoch >= self.recipe.patience
+
+    def record(self, row: Row, weights: Weights) -> None:
+        """Note an epoch's scores. Only validation chooses, so the rollouts that are reported are an honest test."""
+        self._append(row)
+        if len(self.rows) == self.recipe.epochs or self.is_out_of_patience:
+            self.status = "done"
+        if self.kept_epoch == len(self.rows) and (self.recipe.keep == "best" or self.status == "done"):
+            self.kept = {name: array.copy() for name, array in weights.items()}
+
+    def diverge(self, row: Row) -> None:
+        self.rows.append(row)
+        self.status = "diverged"
+
+    def add_gathered(self, steps: Arrays) -> None:
+        if self.gathered:
+            steps = {name: np.concatenate([self.gathered[name], array]) for name, array in steps.items()}
+        self.gathered = steps
+
+    def state(self) -> Arrays:
+        """What a checkpoint has to hold, beside the engine's own state."""
+        kept = self.kept if self.recipe.keep == "best" else {}
+        parts = {"kept.": kept, "gathered.": self.gathered}
+        return {prefix + name: array for prefix, arrays in parts.items() for name, array in arrays.items()}
+
+    def _append(self, row: Row) -> None:
+        self.rows.append(row)
+        if row.get("val_error", math.nan) < self._best_error:
+            self._best_epoch, self._best_error = len(self.rows), row["val_error"]
+
+
+def _named(state: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}
