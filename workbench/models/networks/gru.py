@@ -32,8 +32,9 @@ class Config(LayeredConfig):
         from workbench.models.layers import Composite, linear
 
         size, generator = self.hidden[0], np.random.default_rng(derive(seed, 0))
-        from_input = linear(*mlp.orthogonal(generator, inputs, 3 * size, mlp.widening(inputs, 3 * size)))
-        from_state = linear(*mlp.orthogonal(generator, size, 3 * size, 1.0))
+        zeros = np.zeros(3 * size, np.float32)
+        from_input = linear(mlp.orthogonal(generator, inputs, 3 * size, mlp.widening(inputs, 3 * size)), zeros)
+        from_state = linear(mlp.orthogonal(generator, size, 3 * size, 1.0), zeros.copy())
         after = nn.Sequential()
         if self.layer_norm:
             after.append(nn.LayerNorm(size))

@@ -17,7 +17,9 @@ from workbench.models.randomness import derive
 if TYPE_CHECKING:
     from torch import nn
 
-GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2)}  # which keep the variance from layer to layer
+GAINS = {"tanh": 4 / 3, "relu": math.sqrt(2)}  # which roughly keep the variance from layer to layer
+LAST_GAIN = math.sqrt(2)
+SHARPNESS_RANGE = 100  # from the flattest tanh unit of the first layer to the sharpest
 NORM_EPSILON = 1e-5  # as in `nn.LayerNorm`
 
 
@@ -29,17 +31,31 @@ class Config(LayeredConfig):
     def idle_keys(self) -> set[str]:
         return {"seq_len"} if self.seq_len else set()
 
-    def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = 1.0) -> Weights:
+    def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = LAST_GAIN) -> Weights:
+        """Orthogonal layers, whose outputs start at zero. docs/algorithms/bc.md gives the reasons and the figures."""
         generator = np.random.default_rng(derive(seed))
-        weights: dict[str, np.ndarray] = {}
-        for depth, (before, after) in enumerate(pairwise([inputs, *self.hidden, outputs])):
-            is_last = depth == len(self.hidden)
-            gain = last_gain if is_last else max(GAINS[self.activation], widening(before, after))
-            weight, bias = orthogonal(generator, before, after, gain)
-            weights |= {f"{2 * depth}.weight": weight, f"{2 * depth}.bias": bias}
-            if self.layer_norm and not is_last:
-                norm = f"{2 * depth + 1}.0"
-                weights |= {f"{norm}.weight": np.ones_like(bias), f"{norm}.bias": np.zeros_like(bias)}
+        matrices = []
+        for depth, (before, after) in enumerate(pairwise([inputs, *self.hidden])):
+            is_last = depth == len(self.hidden) - 1
+            units = math.ceil(after / 2) if is_last else after
+            matrix = orthogonal(generator, before, units, max(1, widening(before, units)))
+            matrix *= _sharpness(units) if depth == 0 and self.activation == "tanh" else GAINS[self.activation]
+            matrices.append(np.tile(matrix, (2, 1))[:after] if is_last else matrix)
+
+        # The last hidden units come in twins, whose outputs cancel. So the network starts with no opinion that a few
+        # examples would have to undo, and yet passes whole gradients back.
+        width = self.hidden[-1] if self.hidden else inputs
+        matrices.append(np.zeros((outputs, width), np.float32))
+        if self.hidden and (twins := width // 2):
+            half = orthogonal(generator, twins, outputs, last_gain)
+            matrices[-1][:, :twins], matrices[-1][:, -twins:] = half, -half
+
+        weights = {}
+        for depth, matrix in enumerate(matrices):
+            zeros = np.zeros(len(matrix), np.float32)
+            weights |= {f"{2 * depth}.weight": matrix, f"{2 * depth}.bias": zeros}
+            if self.layer_norm and depth < len(self.hidden):
+                weights |= {f"{2 * depth + 1}.0.weight": zeros + 1, f"{2 * depth + 1}.0.bias": zeros.copy()}
         return weights
 
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Sequential:
@@ -102,9 +118,14 @@ def widening(inputs: int, outputs: int) -> float:
     return math.sqrt(outputs / inputs)
 
 
-def orthogonal(generator: np.random.Generator, inputs: int, outputs: int, gain: float) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's weight [outputs, inputs], whose rows or columns are orthogonal and of length `gain`, and zero bias."""
+def orthogonal(generator: np.random.Generator, inputs: int, outputs: int, gain: float) -> np.ndarray:
+    """A layer's weights, [outputs, inputs], whose rows or columns are orthogonal and of length `gain`."""
     basis, triangle = np.linalg.qr(generator.standard_normal((max(inputs, outputs), min(inputs, outputs))))
     basis *= gain * np.sign(np.diagonal(triangle))  # the signs make every such matrix equally likely
-    weight = basis if outputs >= inputs else basis.T
-    return np.ascontiguousarray(weight, np.float32), np.zeros(outputs, np.float32)
+    return np.ascontiguousarray(basis if outputs >= inputs else basis.T, np.float32)
+
+
+def _sharpness(units: int) -> np.ndarray:
+    """A gain for each unit, [units, 1], with a mean square of 1. Flat units fit smooth data, and sharp ones edges."""
+    gains = np.geomspace(1, SHARPNESS_RANGE, units)[:, None]
+    return (gains / np.sqrt(np.square(gains).mean())).astype(np.float32)

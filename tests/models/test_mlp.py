@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.models.networks import mlp
+
+
+@pytest.mark.parametrize("hidden", [[], [1], [5], [8, 7], [64, 64]])
+@pytest.mark.parametrize("keys", [{}, {"activation": "relu", "layer_norm": True}])
+def test_it_starts_with_no_opinion_and_still_learns(sweep, controls, hidden, keys):
+    config = mlp.Config(name="mlp", inputs=None, hidden=hidden, **keys)
+    outputs = config.in_numpy(config.initial_weights(3, 2, seed=0))(controls.observations)
+    np.testing.assert_allclose(outputs, 0, atol=1e-4)
+    if hidden != [1]:
+        results = sweep("optimizer.lr=0.03", dataset=controls, model={"hidden": [hidden], **keys}, epochs=10)
+        assert results.runs.loss.item() < 0.1
+
+
+def test_a_hundred_pairs_are_cloned_as_well_as_from_torchs_own_start(sweep, shared):
+    pairs = wb.load_dataset(shared / "csv/gym_cartpole_data.txt", actions=[4], env="CartPole-v1")
+    assert sweep(dataset=pairs, batch_size=32, epochs=20, seed=range(10)).runs.return_mean.mean() >= 367
