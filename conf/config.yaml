@@ -44,7 +44,12 @@ model:
   inputs: null
   head: deterministic
   modes: 5
+  flow_steps: 10
+  sample: false
   seq_len: null
+  history: 1
+  chunk: 1
+  execute: null
 
 optimizer:
   schedule: constant

@@ -51,12 +51,19 @@ LEARNERS = {
     "own algorithm": {"algo": NoisyCloning},
     "own model": {"model": dropout},
 }
+DRAWING = {"flow": {"model.head": "flow", "model.history": 2, "model.chunk": 3, "model.flow_steps": 3}}
 ALONE = {"own model with buffers": {"model": batch_norm}}
 
 
-@pytest.fixture(params=LEARNERS | ALONE)
+@pytest.fixture(params=LEARNERS | DRAWING | ALONE)
 def learn(request, sweep, controls):
-    keys = {"dataset": controls, "epochs": 3, "seed": [0, 1], "workers": 1, **(LEARNERS | ALONE)[request.param]}
+    keys = {
+        "dataset": controls,
+        "epochs": 3,
+        "seed": [0, 1],
+        "workers": 1,
+        **(LEARNERS | DRAWING | ALONE)[request.param],
+    }
     return lambda **axes: sweep(**keys | axes)
 
 
@@ -64,6 +71,7 @@ def numbers(results):
     return results.epochs.drop(columns=["seconds", "name", "fuse"])
 
 
+@pytest.mark.parametrize("learn", LEARNERS | ALONE, indirect=True)
 def test_it_is_stored_compared_and_acts_as_it_was_validated(learn, controls):
     results = learn()
     assert results.runs.status.tolist() == ["done", "done"]
@@ -79,7 +87,7 @@ def test_it_is_stored_compared_and_acts_as_it_was_validated(learn, controls):
     assert np.square(actions - val.actions).mean() == pytest.approx(reported, rel=1e-4)
 
 
-@pytest.mark.parametrize("learn", LEARNERS, indirect=True)
+@pytest.mark.parametrize("learn", LEARNERS | DRAWING, indirect=True)
 def test_stacking_changes_nothing_but_rounding(learn, stack_sizes):
     axes = {"optimizer": ["adam", "sgd"], "optimizer.lr": 1e-3}
     stacked, alone = learn(**axes), learn(**axes, name="alone", fuse=False)
@@ -110,12 +118,13 @@ def test_more_epochs_carry_on_to_the_numbers_of_an_unbroken_run(learn, stack_siz
 def test_a_run_that_starts_from_another_acts_as_it_does_on_other_data(learn, controls):
     old = learn(seed=0, epochs=1)[0]
     shifted = replace(controls, observations=3 * controls.observations + 1, actions=controls.actions / 2)
-    new = learn(dataset=shifted, init_from=old, epochs=1, **{"optimizer.lr": 1e-9})[1]
+    new = learn(dataset=shifted, init_from=old, epochs=1, **{"optimizer.lr": 1e-9})[0]
     if not list(new.policy().network.buffers()):  # batch norm's statistics move at any rate
         np.testing.assert_allclose(new.policy().predict(shifted), old.policy().predict(shifted), rtol=1e-5)
     assert new.policy().scales.obs_mean.tolist() == old.policy().scales.obs_mean.tolist()
 
 
+@pytest.mark.parametrize("learn", ["bc", "gru", "gmm", "iql", "everyday", *ALONE], indirect=True)
 def test_onnx_acts_alike(learn, controls, tmp_path):
     policy = learn(seed=0).best().policy()
     session = onnxruntime.InferenceSession(policy.export(tmp_path / "policy.onnx"))

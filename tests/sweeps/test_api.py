@@ -204,11 +204,11 @@ def test_a_heads_key_makes_no_new_run_of_another_head(sweep, controls, capsys):
 
 def test_code_that_fails_late_for_one_run_spares_its_stack(sweep, capsys):
     def loss(outputs, actions):
-        if outputs.abs().max() > 50:
+        if outputs.abs().max() > 15:
             raise OverflowError("too sure")
         return nn.functional.cross_entropy(outputs, actions, reduction="none")
 
     with pytest.warns(UserWarning, match="1 of 2 runs failed: OverflowError"):
-        runs = sweep("optimizer.lr=1e-3,0.3", algo={"loss": loss}, epochs=20).runs
+        runs = sweep("optimizer.lr=1e-4,1", algo={"loss": loss}, epochs=20).runs
     assert runs.status.tolist() == ["done", "failed"]
     assert "because their stack raised OverflowError: too sure" in capsys.readouterr().err

@@ -10,6 +10,7 @@ from workbench.data.scales import fit_scales
 from workbench.data.windows import Window
 from workbench.engines.pytorch.batches import Batches
 from workbench.engines.pytorch.engine import TorchEngine
+from workbench.models.heads.head import Head
 from workbench.training.cohort import make_cohort
 from workbench.training.loop import plan_epoch, run_epoch
 from workbench.training.scoring import balanced_error, baselines
@@ -74,6 +75,7 @@ CASES = [
     "model=gru model.seq_len=4 model.head=gmm",
     "algo=td3bc algo.policy_noise=0",
     "algo=iql",
+    "model.head=flow model.history=2 model.chunk=3",
 ]
 
 
@@ -104,7 +106,7 @@ def test_sequences_stay_within_episodes_and_short_ones_are_padded():
     data = wb.Episodes.from_arrays(np.zeros((8, 1)), np.arange(8), episode_ids=[0, 0, 0, 0, 1, 2, 2, 2])
     examples = make_examples(data, fit_scales(data, None, False), Window(3, sequence=True), False)
     assert len(examples) == 4
-    ((batch, _),) = Batches(examples, torch.device("cpu")).draw(np.arange(4)[None], 64)
+    ((batch, _),) = Batches(examples, Head(), torch.device("cpu")).draw(np.arange(4)[None], np.zeros((1, 4, 0)), 64)
     assert batch.actions[0].tolist() == [[0, 1, 2], [1, 2, 3], [4, 0, 0], [5, 6, 7]]
     assert batch.mask[0].sum(dim=1).tolist() == [3, 3, 1, 3]
 

@@ -23,10 +23,11 @@ def numbers(results):
 
 
 def test_asking_the_expert_beats_cloning_in_one_sweep(dagger):
-    results = dagger(algo=["bc", "dagger"], seed=[0, 1], epochs=6, steps_per_epoch=200, **{"eval.episodes": 5})
+    one_step = wb.collect("CartPole-v1", balance, 1, env_kwargs={"max_episode_steps": 1}).with_env("CartPole-v1")
+    results = dagger(dataset=one_step, algo=["bc", "dagger"], seed=[0, 1], epochs=8, steps_per_epoch=200)
     returns = results.runs.groupby("algo").return_mean
     assert returns.min()["dagger"] > 480
-    assert returns.mean()["bc"] < 400
+    assert returns.max()["bc"] < 20
     labels = results.epochs.query("algo == 'dagger' and seed == 0").labels
     assert labels.iloc[0] == 0
     assert (labels.diff().iloc[1:] > 0).all()

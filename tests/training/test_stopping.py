@@ -90,7 +90,8 @@ def test_a_start_keeps_its_classes_on_data_that_lacks_one(sweep, demos):
     fewer = wb.Episodes.from_arrays(demos.observations[words != "down"], words[words != "down"])
     new = sweep("optimizer.lr=1e-9", "model.dropout=0.1", dataset=fewer, init_from=old)[0]
     assert new.policy().act(demos.observations).tolist() == old.policy().act(demos.observations).tolist()
-    assert new.epochs[0]["val_error"] < 0.5
+    val = fewer.split(0.1, 0)[1]
+    assert new.epochs[0]["val_error"] == (old.policy().act(val.observations) != val.raw_actions).mean()
 
 
 def test_a_start_that_does_not_fit_is_refused(sweep, demos, controls):

@@ -70,8 +70,8 @@ class Bc:
         self.learner.minimise(metrics["loss"], self.learner.policy)
         if not actions.is_floating_point():
             right = self._head.action(outputs.detach()) == actions
-            if right.dim() > 2:  # several choices a step
-                right = right.all(dim=-1)
+            if right.dim() > 2:  # several choices a step, or a chunk, of which the first step counts
+                right = right[..., : self.learner.action_dim].all(dim=-1)
             metrics["accuracy"] = masked_mean(right.float(), mask)
         return metrics
 

@@ -2,30 +2,60 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic
 
 import numpy as np
 
 from workbench.data.batches import ContinuousReplayTensors
 from workbench.data.buffers import ContinuousReplayBuffer
 from workbench.data.episodes import Episodes
+from workbench.data.numeric import Array, library, merged, take
 from workbench.data.scales import Scales
 from workbench.data.windows import Window, episode_bounds
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Example i is what `window` spans at the row `anchors[i]`, whose episode starts at the row `first[i]`."""
+class Examples(Generic[Array]):
+    """Example i is what `window` spans at the row `anchors[i]`, in the episode of the rows `first[i]` to `last[i]`."""
 
-    fields: dict[str, np.ndarray]  # `observations`, `actions` and whatever else a batch holds, a row a step
+    fields: dict[str, Array]  # `observations`, `actions` and whatever else a batch holds, a row a step
     window: Window
-    anchors: np.ndarray
-    first: np.ndarray
+    anchors: Array
+    first: Array
+    last: Array
 
     def __len__(self) -> int:
         return len(self.anchors)
 
+    def take(self, examples: Array) -> dict[str, Array]:
+        """The fields of these examples. A history lies side by side in `observations`, and a chunk in `actions`.
 
-def make_examples(data: Episodes, scales: Scales, window: Window, transitions: bool) -> Examples:
+        A sequence has an axis of steps after those of `examples`, and a `mask` that is 0 where it is padded with zeros.
+        """
+        window, xp = self.window, library(examples)
+        if window.is_one_step:
+            return {name: take(field, examples) for name, field in self.fields.items()}
+
+        steps, first, last = (take(rows, examples) for rows in (self.anchors, self.first, self.last))
+        seen = window.observed(steps, first)
+        rows = dict.fromkeys(self.fields, seen)
+        if window.sequence:
+            rows["actions"] = window.planned(seen, last[..., None]) if window.chunk > 1 else seen
+        else:
+            rows["actions"] = window.planned(steps, last) if window.chunk > 1 else steps
+        taken = {name: take(field, rows[name]) for name, field in self.fields.items()}
+        if window.chunk > 1:
+            taken["actions"] = merged(taken["actions"], rows["actions"].ndim - 1)
+        if not window.sequence:
+            return taken | {"observations": merged(taken["observations"], examples.ndim)}
+
+        real = window.real(steps, first)
+        for name, values in taken.items():
+            taken[name] = xp.where(real if values.ndim == real.ndim else real[..., None], values, 0)
+        return taken | {"mask": xp.asarray(real, dtype=xp.float32)}
+
+
+def make_examples(data: Episodes, scales: Scales, window: Window, transitions: bool) -> Examples[np.ndarray]:
     fields = {"observations": data.observations, "actions": data.actions}
     if transitions:
         steps = ContinuousReplayBuffer.from_episodes(data).contents()
@@ -42,13 +72,13 @@ def make_examples(data: Episodes, scales: Scales, window: Window, transitions: b
 
     if window.is_one_step:
         rows = np.arange(len(fields["actions"]))
-        return Examples(fields, window, rows, rows)
+        return Examples(fields, window, rows, rows, rows)
     first, last = episode_bounds(data.lengths)
     anchors = window.anchors(first, last)
-    return Examples(fields, window, anchors, first[anchors])
+    return Examples(fields, window, anchors, first[anchors], last[anchors])
 
 
-def join_examples(parts: Sequence[Examples]) -> Examples:
+def join_examples(parts: Sequence[Examples[np.ndarray]]) -> Examples[np.ndarray]:
     """The examples of each part in turn."""
     if len(parts) == 1:
         return parts[0]
@@ -56,7 +86,8 @@ def join_examples(parts: Sequence[Examples]) -> Examples:
     starts = np.cumsum([0, *(len(part.fields["actions"]) for part in parts[:-1])])
     anchors = np.concatenate([part.anchors + start for part, start in zip(parts, starts, strict=True)])
     first = np.concatenate([part.first + start for part, start in zip(parts, starts, strict=True)])
-    return Examples(fields, parts[0].window, anchors, first)
+    last = np.concatenate([part.last + start for part, start in zip(parts, starts, strict=True)])
+    return Examples(fields, parts[0].window, anchors, first, last)
 
 
 def shuffle(examples: int, count: int, seed: int, epoch: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """For arithmetic that is written once, and serves both NumPy's arrays and torch's tensors."""
 
+import math
 import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
@@ -29,3 +30,15 @@ def pick(values: Array, index: Array) -> Array:
     if isinstance(values, np.ndarray):
         return np.take_along_axis(values, index[..., None, None], axis=-2)[..., 0, :]
     return values.gather(-2, index[..., None, None].expand_as(values[..., :1, :])).squeeze(-2)
+
+
+def take(values: Array, rows: Array) -> Array:
+    """`values[rows]`, which is several times slower."""
+    if isinstance(values, np.ndarray):
+        return values.take(rows, axis=0)
+    return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def merged(values: Array, axis: int) -> Array:
+    """With all the axes from `axis` on as one."""
+    return values.reshape(*values.shape[:axis], math.prod(values.shape[axis:]))

@@ -9,30 +9,49 @@ from workbench.data.numeric import Array, library
 
 @dataclass(frozen=True)
 class Window:
-    """The observations that a policy sees at a step. They never reach back before the episode's `first` step.
+    """So many observations back and so many actions ahead, inside one episode.
 
-    A `sequence` is for a network with memory, which answers at each step. Early in an episode it is padded at the end.
+    Where the episode has fewer, its first observation or its last action is repeated. A `sequence` is for a network
+    with memory, which answers at each of its steps. It starts at the first observation, and is padded at the end.
     """
 
     history: int = 1
     sequence: bool = False
+    chunk: int = 1
+    execute: int = 1  # how many of a chunk's actions are played before the next is predicted
+
+    @property
+    def looks_back(self) -> bool:
+        return self.history > 1 or self.sequence
 
     @property
     def is_one_step(self) -> bool:
-        return self == Window()
+        return not self.looks_back and self.chunk == 1
+
+    @property
+    def side_by_side(self) -> int:
+        """How many observations make one input of the network."""
+        return 1 if self.sequence else self.history
 
     def observed(self, step: Array, first: Array) -> Array:
         """The rows of the observations that are seen at each `step`, oldest first. [...] -> [..., history]."""
         xp = library(step)
-        rows = (step - self.place(step, first))[..., None] + xp.arange(self.history, device=step.device)
-        return xp.minimum(rows, step[..., None])
+        offsets = xp.arange(self.history, device=step.device)
+        if self.sequence:
+            return xp.minimum((step - self.place(step, first))[..., None] + offsets, step[..., None])
+        return xp.maximum(step[..., None] - (self.history - 1) + offsets, first[..., None])
+
+    def planned(self, step: Array, last: Array) -> Array:
+        """The rows of the actions that are predicted at each `step`. [...] -> [..., chunk]."""
+        xp = library(step)
+        return xp.minimum(step[..., None] + xp.arange(self.chunk, device=step.device), last[..., None])
 
     def place(self, step: Array, first: Array) -> Array:
-        """Where in `observed` the step itself is."""
+        """Where in a sequence the step itself is."""
         return (step - first).clip(max=self.history - 1)
 
     def real(self, step: Array, first: Array) -> Array:
-        """Which of the `observed` rows aren't padding. [...] -> [..., history]."""
+        """Which of a sequence's rows aren't padding. [...] -> [..., history]."""
         return library(step).arange(self.history, device=step.device) <= self.place(step, first)[..., None]
 
     def anchors(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -25,8 +25,9 @@ class Task:
     recipes: Sequence[Recipe]
     head: Head
     data: Episodes  # the training split, in its own units
-    examples: Examples
-    held_out: Examples | None
+    examples: Examples[np.ndarray]
+    held_out: Examples[np.ndarray] | None
+    held_out_noise: np.ndarray  # [held-out examples, ...], the same for every run and epoch
     start: Weights | None  # another run's weights, in place of the model's own initial ones
 
     @property
@@ -42,7 +43,8 @@ class Task:
     @property
     def inputs(self) -> int:
         """How many numbers the network is given."""
-        return self.examples.fields["observations"].shape[1]
+        observed = self.examples.fields["observations"].shape[1] * self.examples.window.side_by_side
+        return observed + self.head.extra_inputs
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class Epoch:
 
     number: int  # counted from 1
     first_update: int  # how many came before
-    examples: Examples
+    examples: Examples[np.ndarray]
     orders: np.ndarray  # int32 [runs, count]: the examples that each run learns from, batch after batch
+    noise: np.ndarray  # float32 [runs, count, ...], for `Head.pose`
     rates: np.ndarray  # float32 [updates, runs]
 
 

@@ -21,15 +21,19 @@ if TYPE_CHECKING:
 
 
 class _Graph(nn.Module):
-    """[batch, obs_dim] -> actions; with memory, [batch, steps so far, obs_dim] -> the last step's actions."""
+    """[batch, obs_dim] -> actions; looking back, [batch, steps so far, obs_dim] -> the last step's actions."""
 
     def __init__(self, policy: Policy, clip: bool) -> None:
         super().__init__()
         self.policy, self.network, self.clip = policy, policy.network, clip
 
-    def forward(self, observation: Tensor) -> Tensor:
+    def forward(self, observation: Tensor, noise: Tensor | None = None) -> Tensor:
         space, window = self.policy.signature.actions, self.policy.signature.window
-        actions = self.policy.decide(observation) if window.is_one_step else self.policy.decide_last(observation)
+        noise = torch.zeros(0) if noise is None else noise
+        if window.looks_back:
+            actions = self.policy.decide_last(observation, noise)
+        else:
+            actions = self.policy.decide(observation, noise=noise)
         if self.clip:
             return actions.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high))
         if space.kind == "multi" and not space.are_indices:  # into the list of all the choices' classes
@@ -48,15 +52,21 @@ def export(policy: Policy, path: Path, clip: bool) -> Path:
     clip = clip and space.kind == "continuous"
     if clip and not space.low:
         raise ValueError("This policy was stored without its action's bounds. Train it again, or leave out clip.")
-    axes = ["batch"] if signature.window.is_one_step else ["batch", "steps"]
+    # An example of each input, and its axes that may have any length.
+    examples, axes = {"observation": torch.zeros(2, signature.obs_dim)}, [{0: "batch"}]
+    if signature.window.looks_back:
+        examples, axes = {"observation": torch.zeros(2, 3, signature.obs_dim)}, [{0: "batch", 1: "steps"}]
+    if noise_size := signature.make_head().noise_size:
+        examples["noise"] = torch.zeros(2, noise_size)
+        axes.append({0: "batch"})
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that it can't find
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Graph(policy, clip).eval(),
-            (torch.zeros(*(2, 3)[: len(axes)], signature.obs_dim),),
-            input_names=["observation"],
+            tuple(examples.values()),
+            input_names=list(examples),
             output_names=["action" if space.are_indices else "class_index"],
-            dynamic_shapes=(dict(enumerate(axes)),),
+            dynamic_shapes=tuple(axes),
             dynamo=True,
             verbose=False,
         )
@@ -91,6 +101,7 @@ def _metadata(signature: Signature, clipped: bool) -> dict[str, object]:
         "parts": stored["parts"],
         "observation_names": stored["observation_names"],
         "action_names": space.names,
+        "window": stored["window"],
         **({"action_bounds": {"low": low, "high": high, "clipped": clipped}} if low else {}),
         "signature": stored,
     }

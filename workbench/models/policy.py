@@ -17,11 +17,12 @@ from workbench.data.envs.loop import Rollout, play
 from workbench.data.envs.scores import OwnMetrics, episode_table
 from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
-from workbench.data.numeric import Array, library, pick
+from workbench.data.numeric import Array, library, merged, pick
 from workbench.data.parts import check_categories, columns_of, flatten, has_keys, in_words
 from workbench.data.scales import Scales
 from workbench.data.windows import episode_bounds
 from workbench.models.choices import network_config
+from workbench.models.draws import Draws
 from workbench.models.networks.custom import Factory
 from workbench.models.networks.network import Network, Weights
 from workbench.models.signature import Signature
@@ -38,14 +39,16 @@ AT_ONCE = 1024  # steps in one forward pass of `predict`: their activations stay
 
 
 class Policy:
-    """Turns raw observations into actions in the data's own units. It is deterministic, and doesn't clip."""
+    """Turns raw observations into actions in the data's own units. It doesn't clip them."""
 
     takes_raw_observations = True  # so `collect` hands it an env's own, whose parts it then finds by name
 
-    def __init__(self, network: Network, scales: Scales, signature: Signature) -> None:
+    def __init__(self, network: Network, scales: Scales, signature: Signature, seed: int = 0) -> None:
         self.scales, self.signature = scales, signature
-        self._network, self._head, self._window = network, signature.make_head(), signature.window
+        self._network, self._head, self._window, self._seed = network, signature.make_head(), signature.window, seed
         self._history: deque[np.ndarray] = deque(maxlen=self._window.history)
+        self._planned: deque[np.ndarray] = deque()
+        self._draws = Draws(seed)
 
     @property
     def env(self) -> str | None:
@@ -57,16 +60,23 @@ class Policy:
         """The network as a torch module, from normalised observations to the head's outputs."""
         return self._network.module
 
-    def reset(self) -> None:
-        """Start an episode: forget the observations so far."""
+    def reset(self, seed: int | Sequence[int] | None = None) -> None:
+        """Start an episode: forget the observations so far, and the actions that were planned.
+
+        A policy that draws its actions then draws those that follow from `seed`, or without one goes on drawing.
+        Parallel episodes take `seed`, `seed + 1` and so on, or a list with a seed for each.
+        """
         self._history.clear()
+        self._planned.clear()
+        if seed is not None:
+            self._draws = Draws(self._seed, [whole("seed", each, least=0) for each in np.ravel(seed).tolist()])
 
     def fresh(self) -> Policy:
         """A policy with the same weights, which is in no episode."""
-        return Policy(self._network, self.scales, self.signature)
+        return Policy(self._network, self.scales, self.signature, self._seed)
 
     def act(self, observation: object) -> Any:
-        """The action for one observation, or for each of a batch (of parallel episodes, if the policy has memory).
+        """The action for one observation, or for each of a batch (of parallel episodes, if it has a history or a plan).
 
         An observation is the env's own, a dict too, or the flat vector of its parts.
         """
@@ -81,47 +91,78 @@ class Policy:
     def _act(self, batch: np.ndarray) -> np.ndarray:
         if not np.isfinite(batch).all() and not np.isfinite(batch[:, self.scales.inputs]).all():
             raise ValueError("Expected a finite observation, got NaN or infinity.")
-        if self._window.is_one_step:
-            return self.signature.actions.labelled(self.decide(batch))
-        if self._history and len(batch) != len(self._history[0]):
-            raise ValueError(f"Expected {len(self._history[0])} observations, got {len(batch)}. Call reset().")
-        self._history.append(batch)
-        return self.signature.actions.labelled(self.decide_last(np.stack(self._history, axis=1)))
+        window = self._window
+        if window.looks_back or window.execute > 1:
+            if self._history and len(batch) != len(self._history[0]):
+                raise ValueError(f"Expected {len(self._history[0])} observations, got {len(batch)}. Call reset().")
+            self._history.append(batch)
+        if not self._planned:
+            noise = self._draws.normal(len(batch), self._head.noise_size)
+            if window.looks_back:
+                actions = self.decide_last(np.stack(self._history, axis=1), noise)
+            else:
+                actions = self.decide(batch, noise=noise)
+            self._planned.extend(actions.swapaxes(0, 1)[: window.execute] if window.chunk > 1 else [actions])
+        return self.signature.actions.labelled(self._planned.popleft())
 
-    def decide(self, observations: Array, positions: Array | None = None) -> Array:
-        """Raw observations -> class indices or raw actions. `positions` picks one step of each sequence."""
+    def decide(self, observations: Array, positions: Array | None = None, noise: Array | None = None) -> Array:
+        """Raw observations -> class indices or raw actions, with an axis of steps after the batch for a chunk.
+
+        `observations` has an axis of steps where the policy looks back, and `positions` picks one of a sequence's.
+        `noise` is standard normal, [batch, noise_size].
+        """
+        window, space = self._window, self.signature.actions
         inputs = self.scales.observations(observations)
-        outputs = self._network(inputs) if isinstance(inputs, np.ndarray) else self.network(inputs)
-        if positions is not None:
-            outputs = pick(outputs, positions)
-        return self.scales.raw_actions(self._head.action(outputs))
+        if window.side_by_side > 1:
+            inputs = merged(inputs, 1)
 
-    def decide_last(self, episodes: Array) -> Array:
+        def network(inputs: Array) -> Array:
+            outputs = self._network(inputs) if isinstance(inputs, np.ndarray) else self.network(inputs)
+            return outputs if positions is None else pick(outputs, positions)
+
+        if noise is None:
+            noise = library(inputs).asarray(self._draws.normal(len(inputs), self._head.noise_size))
+        actions = self._head.decide(network, inputs, noise)
+        if window.chunk > 1 and space.kind != "discrete":
+            actions = actions.reshape(*actions.shape[:-1], window.chunk, space.size)
+        return self.scales.raw_actions(actions)
+
+    def decide_last(self, episodes: Array, noise: Array) -> Array:
         """`decide` at the last step of episodes so far, [batch, steps, obs_dim]."""
         xp = library(episodes)
         step = xp.full((1,), episodes.shape[1] - 1)
         first = xp.zeros_like(step)
-        rows = self._window.observed(step, first)[0]
-        return self.decide(episodes[:, rows], self._window.place(step, first))
+        return self.decide(episodes[:, self._window.observed(step, first)[0]], self._positions(step, first), noise)
+
+    def _positions(self, step: Array, first: Array) -> Array | None:
+        return self._window.place(step, first) if self._window.sequence else None
 
     def predict(self, episodes: Episodes) -> np.ndarray:
-        """The action that the policy would take at each step; a discrete one as its index in the training data."""
-        observations = self._in_own_order(episodes)
-        blocks = np.split(np.arange(len(episodes)), range(AT_ONCE, len(episodes), AT_ONCE))
-        if self._window.is_one_step:
-            return np.concatenate([self.decide(observations[steps]) for steps in blocks])
-        episodes.require_episodes("A policy with memory")
-        first, _ = episode_bounds(episodes.lengths)
-        actions = []
-        for steps in blocks:
-            rows = self._window.observed(steps, first[steps])
-            actions.append(self.decide(observations[rows], self._window.place(steps, first[steps])))
-        return np.concatenate(actions)
+        """The action that the policy would take at each step; a discrete one as its index in the training data.
+
+        Of a chunk, this is the first action. Any draws follow from the run's seed.
+        """
+        observations, window = self._in_own_order(episodes), self._window
+        if window.looks_back:
+            episodes.require_episodes("A policy that looks back")
+            first, _ = episode_bounds(episodes.lengths)
+        generator = np.random.default_rng(self._seed) if self._head.noise_size else None
+        blocks = []
+        for start in range(0, max(len(episodes), 1), AT_ONCE):
+            steps = np.arange(start, min(start + AT_ONCE, len(episodes)))
+            noise = generator.standard_normal((len(steps), self._head.noise_size), np.float32) if generator else None
+            if window.looks_back:
+                rows = window.observed(steps, first[steps])
+                actions = self.decide(observations[rows], self._positions(steps, first[steps]), noise)
+            else:
+                actions = self.decide(observations[steps], noise=noise)
+            blocks.append(actions[:, 0] if window.chunk > 1 else actions)
+        return np.concatenate(blocks)
 
     def play(self, env: EnvSource, seeds: Sequence[int], keep: bool = False) -> Iterator[Rollout]:
         """An episode for each seed, played by a copy of the policy. With `keep`, each has all of its steps."""
         player = self.fresh()
-        return play(env, player._act, seeds, parts=self.signature.parts, reset=lambda _: player.reset(), keep=keep)
+        return play(env, player._act, seeds, parts=self.signature.parts, reset=player.reset, keep=keep)
 
     def evaluate(
         self, episodes: int = 100, seed: int = 0, env: EnvLike | None = None, metrics: OwnMetrics | None = None
@@ -221,5 +262,6 @@ def load_policy(run_dir: str | Path, model: Factory | None = None, env: EnvLike 
     signature = Signature.from_json(info.policy)
     if env is not None:
         signature = replace(signature, env=EnvSource.of(env))
-    network = config.load(weights, len(scales.inputs), signature.make_head().outputs, record.config["seed"])
-    return Policy(network, scales, signature)
+    inputs, outputs = signature.network_inputs(len(scales.inputs)), signature.make_head().outputs
+    seed = record.config["seed"]
+    return Policy(config.load(weights, inputs, outputs, seed), scales, signature, seed)

@@ -42,7 +42,11 @@ class Signature:
         return list(self.actions.choices[0])
 
     def make_head(self) -> Head:
-        return self.head.build(self.actions)
+        return self.head.build(self.actions.chunked(self.window.chunk))
+
+    def network_inputs(self, per_observation: int) -> int:
+        """How many numbers the network is given, if an observation comes to so many."""
+        return per_observation * self.window.side_by_side + self.make_head().extra_inputs
 
     def to_json(self) -> dict[str, Any]:
         return {

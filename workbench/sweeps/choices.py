@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.config.values import Keys
+from workbench.data.actions import ActionKind
 from workbench.engines.recipe import Recipe, algo_kind, require_groups
 from workbench.models.choices import head_defaults, network_kind
 
@@ -24,7 +25,7 @@ def without_others_keys(configs: Sequence[Config]) -> list[Config]:
     return trimmed
 
 
-def without_idle_keys(config: Config, recipe: Recipe) -> tuple[Config, list[str]]:
+def without_idle_keys(config: Config, recipe: Recipe, kind: ActionKind) -> tuple[Config, list[str]]:
     """The config less the keys that it accepts but would only seem to obey, and a notice for each."""
     config, notices = dict(config), []
     for group, keys in (("optimizer", recipe.optimizer), ("model", recipe.model)):
@@ -32,8 +33,8 @@ def without_idle_keys(config: Config, recipe: Recipe) -> tuple[Config, list[str]
             notices.append(f"{group}={config[group]['name']} has no use for {group}.{key}, and leaves it out.")
         config[group] = _without(config[group], keys.idle_keys())
     for key, default in head_defaults().items():
-        if key not in type(recipe.head).model_fields and config["model"].get(key, default) != default:
-            notices.append(f"model.head={recipe.head.head} has no use for model.{key}, and leaves it out.")
+        if key not in recipe.head.obeyed_keys(kind) and config["model"].get(key, default) != default:
+            notices.append(f"model.head={recipe.head.head} has no use for model.{key} here, and leaves it out.")
             config["model"][key] = default
     return config, notices
 

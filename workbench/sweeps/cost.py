@@ -23,11 +23,21 @@ class Cost:
     recipe: Recipe
     layers: tuple[int, ...]  # the widths, from the inputs to the outputs
     steps: int  # in the training split
+    inputs: int  # that one observation comes to
+    noise: int  # numbers that the head adds to an example
 
     @staticmethod
     def of(recipe: Recipe, signature: Signature, train_steps: int) -> "Cost":
         inputs, _ = network_inputs(signature.parts, recipe.model.inputs)
-        return Cost(recipe, (len(inputs), *recipe.model.hidden, signature.make_head().outputs), train_steps)
+        head = signature.make_head()
+        layers = (signature.network_inputs(len(inputs)), *recipe.model.hidden, head.outputs)
+        return Cost(recipe, layers, train_steps, len(inputs), head.extra_inputs)
+
+    @property
+    def sequence(self) -> int:
+        """How many steps of an example pass through the network."""
+        window = self.recipe.model.window
+        return window.history if window.sequence else 1
 
     @property
     def draws(self) -> int:
@@ -49,12 +59,12 @@ class Cost:
     def seconds(self, runs: int) -> float:
         """For a stack of this many such runs."""
         updates = self.recipe.epochs * math.ceil(self.draws / self.batch_size)
-        passes = self.recipe.algo.networks * self.recipe.model.window.history
+        passes = self.recipe.algo.networks * self.sequence
         return updates * passes * (STEP_SECONDS + WEIGHT_SECONDS * runs * self.arithmetic)
 
     def memory(self) -> dict[str, int]:
         """One run's bytes, by the keys that decide them."""
-        recipe, networks, history = self.recipe, self.recipe.algo.networks, self.recipe.model.window.history
+        recipe, networks, history = self.recipe, self.recipe.algo.networks, self.sequence
         hidden = f"model.hidden={list(recipe.model.hidden)}".replace(" ", "")
         if self.layers[-1] > max(self.layers[:-1]):
             hidden += "".join(f" model.{key}={value}" for key, value in recipe.head)
@@ -62,7 +72,8 @@ class Cost:
         return {
             hidden: networks * self.weights * WEIGHT_BYTES,
             f"{batch} {hidden}": networks * self.batch_size * history * sum(self.layers) * UNIT_BYTES,
-            f"steps_per_epoch={recipe.steps_per_epoch} batch_size={recipe.batch_size}": self.draws * INDEX_BYTES,
+            f"steps_per_epoch={recipe.steps_per_epoch} batch_size={recipe.batch_size}": self.draws
+            * (INDEX_BYTES + self.noise * INPUT_BYTES),
         }
 
 
@@ -71,8 +82,8 @@ def free_memory() -> int:
 
 
 def check_memory(cost: Cost, free: int) -> None:
-    inputs = f"dataset={cost.recipe.dataset.name}, as {cost.layers[0]:,} inputs a step,"  # which a stack's runs share
-    memory = cost.memory() | {inputs: cost.steps * cost.layers[0] * INPUT_BYTES}
+    inputs = f"dataset={cost.recipe.dataset.name}, as {cost.inputs:,} inputs a step,"  # which a stack's runs share
+    memory = cost.memory() | {inputs: cost.steps * cost.inputs * INPUT_BYTES}
     needed = sum(memory.values())
     if needed > free:
         raise ValueError(

@@ -7,6 +7,8 @@ from workbench.config.needs import Needs
 from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe
 
+LONG_WINDOW = 100  # up to this many steps are accepted, however short the episodes
+
 
 def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
     """Refuse a run that its data can't serve."""
@@ -16,20 +18,24 @@ def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
         raise ValueError(
             f"model.inputs={list(recipe.model.inputs)}, but {name}'s observation has indices 0 to {train.obs_dim - 1}."
         )
+    _check_window(recipe, train)
     if lack := _lack(recipe.head.needs, train, name):
         raise ValueError(f"{head} {lack}. model.head=deterministic works here.")
     if lack := _lack(recipe.model.needs, train, name):
-        raise ValueError(f"{model} {lack}. Add episode ids or done flags.")
+        raise ValueError(f"{model} with memory, model.history or model.chunk {lack}. Add episode ids or done flags.")
     if lack := _lack(recipe.algo.needs, train, name):
         raise ValueError(f"{algo} {lack}. algo=bc, with its defaults, works here.")
     if not len(val) and (recipe.keep == "best" or recipe.patience):
         key = "keep=best" if recipe.keep == "best" else f"patience={recipe.patience}"
         raise ValueError(f"{key} goes by the validation error, and none of {name} is held out. Raise val_fraction.")
 
+    if recipe.model.window.sequence and not recipe.head.suits_sequences:
+        raise ValueError(f"{head} can't serve {model}, which has memory. Use model=mlp with model.history.")
     if recipe.algo.needs.transitions:
         if not recipe.model.window.is_one_step:
             raise ValueError(
-                f"{algo} learns from single transitions, so it can't train a model with memory. algo=bc works here."
+                f"{algo} learns the value of one action in one state, so it can't train a model with memory, "
+                "model.history or model.chunk. algo=bc works here."
             )
         if not recipe.head.can_be_squashed:
             raise ValueError(f"{algo} has no use for {head}. algo=bc works here.")
@@ -52,6 +58,14 @@ def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     if needs.varied_returns and not (len(data.returns) and np.ptp(data.returns)):
         return "can't scale rewards by the range of the returns, which is 0"
     return None
+
+
+def _check_window(recipe: Recipe, data: Episodes) -> None:
+    """Refuse a window that is far longer than any episode, before anything of its size is made."""
+    longest = max(int(data.lengths.max(initial=0)), LONG_WINDOW)
+    for key in ("history", "chunk"):
+        if (length := getattr(recipe.model, key)) > longest:
+            raise ValueError(f"model.{key}={length} is longer than any episode of {recipe.dataset.name}. Lower it.")
 
 
 def check_objective(recipe: Recipe, val: Episodes, has_rollouts: bool) -> None:

@@ -84,17 +84,17 @@ class Planner:
         self._notices = dict.fromkeys(self._notices, True)
         return new
 
-    def _plan(self, config: Config) -> PlannedRun:
-        recipe = make_recipe(config, self._code.find)
-        config, notices = without_idle_keys(config, recipe)
-        self.notify(*notices)
+    def _plan(self, asked: Config) -> PlannedRun:
+        recipe = make_recipe(asked, self._code.find)
         check_device(recipe.device)
+        read = self._read(recipe.dataset)
+        config, notices = without_idle_keys(asked, recipe, read.action_kind)
+        self.notify(*notices)
         start = None
         if recipe.init_from is not None:
             start = self._start(Path(recipe.init_from).expanduser().absolute())
             start.check_network(recipe)
             config["init_from"] = str(start.path)
-        read = self._read(recipe.dataset)
         split = self._split(read, Selection.of(recipe.dataset, recipe.val_fraction), start)
         check_fit(recipe, split.train, split.val)
 
@@ -105,6 +105,7 @@ class Planner:
             raise ValueError(f"algo={recipe.algo.name} plays in an env, and the data has none. Set dataset.env.")
         if read.env and env is None:  # so that the run isn't taken for one with rollouts, once the env is installed
             config["eval"] = {**config["eval"], "episodes": 0}
+        if config != asked:
             recipe = make_recipe(config, self._code.find)
 
         info = self._info(recipe, split, env, start)

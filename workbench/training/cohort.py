@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from workbench.data.envs.scores import episode_table, mean_scores
 from workbench.data.envs.source import EnvSource
 from workbench.data.episodes import Episodes
@@ -16,7 +18,7 @@ from workbench.models.randomness import derive, seeded
 from workbench.models.signature import Signature, action_space
 from workbench.runs.records import Row
 from workbench.training.scoring import validation_scores
-from workbench.training.selection import Selection
+from workbench.training.selection import SPLIT_SEED, Selection
 from workbench.training.start import Start
 
 
@@ -32,11 +34,11 @@ class Cohort:
         """Other runs of the same cohort."""
         return replace(self, task=replace(self.task, recipes=recipes))
 
-    def examples(self, data: Episodes) -> Examples:
+    def examples(self, data: Episodes) -> Examples[np.ndarray]:
         return make_examples(data, self.scales, self.signature.window, self.task.recipe.algo.needs.transitions)
 
-    def policy(self, network: Network) -> Policy:
-        return Policy(network, self.scales, self.signature)
+    def policy(self, network: Network, run: int) -> Policy:
+        return Policy(network, self.scales, self.signature, self.task.recipes[run].seed)
 
     def validate(self, policy: Policy) -> Row:
         return validation_scores(policy.predict(self.val), self.val) if len(self.val) else {}
@@ -77,5 +79,7 @@ def make_cohort(recipes: Sequence[Recipe], data: Episodes, start: Start | None =
     transitions = recipe.algo.needs.transitions
     examples = make_examples(train, scales, signature.window, transitions)
     held_out = make_examples(val, scales, signature.window, transitions) if len(val) else None
-    task = Task(recipes, signature.make_head(), train, examples, held_out, start.weights if start else None)
+    head = signature.make_head()
+    noise = head.training_noise(np.random.default_rng(SPLIT_SEED), len(held_out or ()))
+    task = Task(recipes, head, train, examples, held_out, noise, start.weights if start else None)
     return Cohort(task, val, scales, signature, data.env_source if data.env_source and data.env_source.pin else None)

@@ -44,13 +44,13 @@ def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee]) -> No
 
 
 def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
-    """The next epoch's examples, orders and rates. They follow from each run's seed and the epoch's number alone."""
+    """The next epoch's examples, orders, noise and rates, which follow from each run's seed and the epoch's number."""
     leader = next(trainee for trainee in trainees if trainee.status == "running")
     recipe, number = leader.recipe, len(leader.rows) + 1
     draws = recipe.draws(len(cohort.task.data) + leader.labels)
 
     shared = cohort.task.examples
-    pool: list[Examples] = [shared]
+    pool: list[Examples[np.ndarray]] = [shared]
     orders = np.empty((len(trainees), draws), np.int32)
     shuffles: dict[tuple[int, int], np.ndarray] = {}
     for run, trainee in enumerate(trainees):
@@ -63,12 +63,17 @@ def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
             orders[run, orders[run] >= len(shared)] += sum(map(len, pool[1:]))
             pool += own
 
+    head = cohort.task.head
+    seeds = [trainee.recipe.seed for trainee in trainees]
+    noises = {seed: head.training_noise(np.random.default_rng(derive(seed, number, 4)), draws) for seed in set(seeds)}
+    noise = np.stack([noises[seed] for seed in seeds])
+
     # Where epochs differ in length, a schedule goes by the share of the epochs that has passed.
     updates = math.ceil(draws / recipe.batch_size)
     steps, total = (number - 1) * updates + np.arange(updates), recipe.epochs * updates
     rates = np.stack([trainee.recipe.optimizer.rates(steps, total) for trainee in trainees], axis=1)
     first_update = int(leader.rows[-1]["step"]) if leader.rows else 0
-    return Epoch(number, first_update, join_examples(pool), orders, rates.astype(np.float32))
+    return Epoch(number, first_update, join_examples(pool), orders, noise, rates.astype(np.float32))
 
 
 def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row) -> None:
@@ -86,10 +91,10 @@ def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row)
     if trainee.status == "done" and not recipe.eval.is_due(trainee.kept_epoch):
         if trainee.kept_epoch < len(trainee.rows):
             task = cohort.task
-            policy = cohort.policy(recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed))
+            policy = cohort.policy(recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed), run)
         trainee.rows[trainee.kept_epoch - 1] |= cohort.roll_out(policy)
 
 
 def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights) -> Policy:
     """The run's policy as it stands, which acts just as it would once saved."""
-    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run))
+    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run), run)

@@ -51,7 +51,8 @@ class Start:
                 "doesn't. Start from a run of an offline RL algorithm, or leave out init_from."
             )
         try:
-            recipe.model.load(self.weights, len(self.scales.inputs), self.signature.make_head().outputs, recipe.seed)
+            inputs = self.signature.network_inputs(len(self.scales.inputs))
+            recipe.model.load(self.weights, inputs, self.signature.make_head().outputs, recipe.seed)
         except ValueError as error:
             raise ValueError(f"init_from={self.path}: {error}") from None
 

@@ -25,8 +25,8 @@ class TorchEngine:
 
     def __init__(self, task: Task) -> None:
         self._task, self._device = task, torch.device(task.recipe.device)
-        self._batches = Batches(task.examples, self._device)
-        self._held_out = Batches(task.held_out, self._device) if task.held_out else None
+        self._batches = Batches(task.examples, task.head, self._device)
+        self._held_out = Batches(task.held_out, task.head, self._device) if task.held_out else None
         self.learner = StackedLearner(task, self._device)
         self._epoch = 0
         with self._global_generators(1):
@@ -46,12 +46,13 @@ class TorchEngine:
     def train_on_device(self, epoch: Epoch) -> dict[str, Tensor]:
         """`train`, up to where it has to wait for the device."""
         if epoch.examples is not self._batches.examples:
-            self._batches = Batches(epoch.examples, self._device)
+            self._batches = Batches(epoch.examples, self._task.head, self._device)
         self._epoch = epoch.number
         self.learner.start_epoch(epoch)
         self.learner.train(True)
         with self._global_generators(1):
-            metrics = run_epoch(self._update, self._batches.draw(epoch.orders, self._task.recipe.batch_size))
+            batches = self._batches.draw(epoch.orders, epoch.noise, self._task.recipe.batch_size)
+            metrics = run_epoch(self._update, batches)
         self.learner.train(False)
         return metrics
 
@@ -59,9 +60,11 @@ class TorchEngine:
         loss = getattr(self._algorithm, "loss", None)
         if loss is None or self._held_out is None:
             return None
-        orders = np.tile(np.arange(len(self._held_out), dtype=np.int32), (len(self._task.recipes), 1))
+        runs = len(self._task.recipes)
+        orders = np.tile(np.arange(len(self._held_out), dtype=np.int32), (runs, 1))
+        noise = np.tile(self._task.held_out_noise, (runs, 1, 1))
         with torch.no_grad(), self._global_generators(2):
-            means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, HELD_OUT_BATCH))
+            means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, noise, HELD_OUT_BATCH))
         return to_array(means["loss"])
 
     def weights(self, run: int) -> Arrays:
@@ -116,7 +119,8 @@ def obstacle_to_stacking(task: Task) -> str | None:
             draws = TRIAL_UPDATES * min(recipe.batch_size, len(task.examples))
             orders = np.tile(np.arange(draws) % len(task.examples), (len(task.recipes), 1))
             rates = np.zeros((TRIAL_UPDATES, len(task.recipes)), np.float32)
-            TorchEngine(task).train(Epoch(1, 0, task.examples, orders, rates))
+            noise = np.tile(task.head.training_noise(np.random.default_rng(0), draws), (len(task.recipes), 1, 1))
+            TorchEngine(task).train(Epoch(1, 0, task.examples, orders, noise, rates))
     except Exception as error:  # only running the user's code shows whether it draws, or whether `vmap` takes it
         cause = str(error).partition("\n")[0].rstrip(".")
         return f"a trial of your code in a stack raised {type(error).__name__}: {cause}"

@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.data.numeric import Array, argmax, library
+from workbench.models.heads.head import Head
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Categorical:
+class Categorical(Head):
     """One choice a step."""
 
-    outputs: int
+    classes: int
     never: tuple[int, ...] = ()  # the classes that are in neither the data nor the env
     weights: tuple[float, ...] = ()  # of each class's examples in the loss
+    sample: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
+
+    @property
+    def noise_size(self) -> int:
+        return 2 * self.classes if self.sample else 0
+
+    def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
+        return self.action(shaken(network(inputs), noise))
 
     def action(self, outputs: Array) -> Array:
         if self.never:
@@ -41,7 +56,7 @@ class Categorical:
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(Head):
     """Several choices a step, each made by itself. Their logits lie side by side."""
 
     choices: tuple[Categorical, ...]
@@ -49,6 +64,13 @@ class Choices:
     @property
     def outputs(self) -> int:
         return sum(choice.outputs for choice in self.choices)
+
+    @property
+    def noise_size(self) -> int:
+        return sum(choice.noise_size for choice in self.choices)
+
+    def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
+        return self.action(shaken(network(inputs), noise))
 
     def action(self, outputs: Array) -> Array:
         return library(outputs).stack([choice.action(logits) for choice, logits in self._split(outputs)], -1)
@@ -61,7 +83,8 @@ class Choices:
         return library(outputs).stack(losses).mean(dim=0)
 
     def balanced(self, actions: np.ndarray) -> Choices:
-        return Choices(tuple(choice.balanced(column) for choice, column in zip(self.choices, actions.T, strict=True)))
+        columns = cycle(actions.reshape(len(actions), -1).T)  # once for each step of a chunk
+        return Choices(tuple(map(Categorical.balanced, self.choices, columns)))
 
     def _split(self, outputs: Array) -> list[tuple[Categorical, Array]]:
         pairs, start = [], 0
@@ -69,3 +92,14 @@ class Choices:
             pairs.append((choice, outputs[..., start : start + choice.outputs]))
             start += choice.outputs
         return pairs
+
+
+def shaken(logits: Array, noise: Array) -> Array:
+    """Logits whose largest is a draw from their softmax. `noise` is two normal numbers a logit, or none for no draw.
+
+    The squares of two normal numbers add up to an exponential one, and minus its logarithm is Gumbel's noise.
+    """
+    if noise.shape[-1] == 0:
+        return logits
+    count = logits.shape[-1]
+    return logits - library(logits).log((noise[..., :count] ** 2 + noise[..., count:] ** 2).clip(min=1e-30))

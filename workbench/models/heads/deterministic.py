@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from workbench.config.values import Flag
+from workbench.data.actions import ActionKind
 from workbench.data.numeric import Array, library
 from workbench.models.heads.categorical import Categorical, Choices
 from workbench.models.heads.head import ActionSpace, Head, HeadConfig
@@ -14,18 +16,29 @@ if TYPE_CHECKING:
 
 
 class Config(HeadConfig):
+    sample: Flag = False
+
     can_be_squashed = True
+    acting_keys = ("sample",)
+
+    def obeyed_keys(self, kind: ActionKind) -> set[str]:
+        return set() if kind == "continuous" else {"sample"}
 
     def build(self, actions: ActionSpace) -> Head:
         if actions.kind == "continuous":
             return Squashed(actions.size) if actions.squashed else Deterministic(actions.size)
-        choices = tuple(map(Categorical, map(len, actions.choices), actions.never))
+        pairs = zip(actions.choices, actions.never, strict=True)
+        choices = tuple(Categorical(len(classes), never, sample=self.sample) for classes, never in pairs)
         return choices[0] if actions.kind == "discrete" else Choices(choices)
 
 
 @dataclass(frozen=True)
-class Deterministic:
-    outputs: int
+class Deterministic(Head):
+    action_dim: int
+
+    @property
+    def outputs(self) -> int:
+        return self.action_dim
 
     def action(self, outputs: Array) -> Array:
         return outputs

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.config.needs import Needs
-from workbench.config.values import Count
+from workbench.config.values import Count, Flag
 from workbench.data.numeric import Array, argmax, library, pick
+from workbench.models.heads.categorical import shaken
 from workbench.models.heads.head import ActionSpace, Head, HeadConfig
 
 if TYPE_CHECKING:
@@ -21,23 +23,38 @@ NARROWEST_MODE = -2.0
 
 class Config(HeadConfig):
     modes: Count = 5
+    sample: Flag = False
 
+    acting_keys = ("sample",)
     needs = Needs(continuous_actions=True)
 
     def build(self, actions: ActionSpace) -> Head:
-        return Mixture(actions.size, self.modes)
+        return Mixture(actions.size, self.modes, self.sample)
 
 
 @dataclass(frozen=True)
-class Mixture:
+class Mixture(Head):
     """Each mode has a logit, then `action_dim` means and as many log deviations."""
 
     action_dim: int
     modes: int
+    sample: bool = False
 
     @property
     def outputs(self) -> int:
         return self.modes * (1 + 2 * self.action_dim)
+
+    @property
+    def noise_size(self) -> int:
+        return self.action_dim + 2 * self.modes if self.sample else 0
+
+    def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
+        if not self.sample:
+            return self.action(network(inputs))
+        logits, means, log_stds = self._components(network(inputs))
+        mode = argmax(shaken(logits, noise[..., self.action_dim :]))
+        deviations = library(noise).exp(pick(log_stds, mode).clip(max=LOG_STD_RANGE[1]))
+        return pick(means, mode) + deviations * noise[..., : self.action_dim]
 
     def action(self, outputs: Array) -> Array:
         logits, means, _ = self._components(outputs)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pydantic
@@ -39,6 +40,13 @@ class ActionSpace(pydantic.BaseModel, frozen=True, defer_build=True):
         """Whether no class has a label other than its own index."""
         return all(classes == tuple(range(len(classes))) for classes in self.choices)
 
+    def chunked(self, chunk: int) -> ActionSpace:
+        """So many actions side by side, as one."""
+        if chunk == 1:
+            return self
+        repeated = {key: getattr(self, key) * chunk for key in ("names", "low", "high", "choices", "never")}
+        return ActionSpace(kind="multi" if self.choices else "continuous", squashed=self.squashed, **repeated)
+
     def labelled(self, indices: np.ndarray) -> np.ndarray:
         """Actions in the data's own values."""
         if self.are_indices:
@@ -48,16 +56,47 @@ class ActionSpace(pydantic.BaseModel, frozen=True, defer_build=True):
         return np.stack([np.array(classes)[indices[..., i]] for i, classes in enumerate(self.choices)], axis=-1)
 
 
-class Head(Protocol):
+class Head:
+    """What a network's outputs mean. Leading dimensions pass through, and a chunk's actions lie side by side.
+
+    A head defines `outputs`, `loss` and `action`. One that draws its actions, or asks the network more than once,
+    defines more. All but `loss` work in NumPy as in torch.
+    """
+
     @property
     def outputs(self) -> int:
         """How many numbers the network must give."""
+        raise NotImplementedError
 
-    def action(self, outputs: Array) -> Array:
-        """The action to take, in NumPy or in torch. [..., outputs] -> [...] indices, or [..., action_dim]."""
+    @property
+    def extra_inputs(self) -> int:
+        """How many numbers the head shows the network, after the observation."""
+        return 0
+
+    @property
+    def noise_size(self) -> int:
+        """How many standard normal numbers `decide` takes."""
+        return 0
 
     def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """The loss of each example. [..., outputs] and the demonstrated actions -> [...]."""
+        raise NotImplementedError
+
+    def action(self, outputs: Array) -> Array:
+        """The likeliest action. [..., outputs] -> [...] indices, or [..., action_dim]."""
+        raise ValueError(f"The outputs of the head {type(self).__name__} don't name an action by themselves.")
+
+    def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
+        """The action that the policy takes. `noise` is [..., noise_size]."""
+        return self.action(network(inputs))
+
+    def training_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        """What `pose` needs, for so many examples."""
+        return np.zeros((count, 0), np.float32)
+
+    def pose(self, inputs: Array, actions: Array, noise: Array) -> tuple[Array, Array]:
+        """A training example as the network's inputs, and as what `loss` holds its outputs against."""
+        return inputs, actions
 
 
 class HeadConfig(Keys):
@@ -67,10 +106,16 @@ class HeadConfig(Keys):
 
     needs: ClassVar[Needs] = Needs()
     can_be_squashed: ClassVar[bool] = False  # whether it can serve an algorithm that learns from transitions
+    suits_sequences: ClassVar[bool] = True  # whether it can serve a network with memory
+    acting_keys: ClassVar[tuple[str, ...]] = ()  # which change how the policy acts, and not what its weights mean
+
+    def obeyed_keys(self, kind: ActionKind) -> set[str]:
+        """The keys that make a difference with this kind of action."""
+        return set(type(self).model_fields)
 
     def architecture(self) -> dict[str, object]:
         """The keys that another run must share, if it is to start from this one's weights."""
-        return dict(self)
+        return {key: value for key, value in self if key not in self.acting_keys}
 
     def build(self, actions: ActionSpace) -> Head:
         raise NotImplementedError

@@ -21,7 +21,7 @@ class Config(ModelConfig):
 
     def architecture(self) -> dict[str, object]:
         """The factory may be another, such as one that freezes some layers, as long as the weights fit it."""
-        return {"name": "custom", "inputs": self.inputs, "seq_len": self.seq_len}
+        return {"name": "custom"} | {key: getattr(self, key) for key in ("inputs", "seq_len", "history", "chunk")}
 
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         from torch import nn

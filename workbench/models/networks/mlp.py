@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.data.windows import Window
 from workbench.models.networks.network import LayeredConfig, ModelConfig, Network, Weights
 from workbench.models.randomness import derive
 
@@ -24,12 +23,7 @@ NORM_EPSILON = 1e-5  # as in `nn.LayerNorm`
 
 
 class Config(LayeredConfig):
-    @property
-    def window(self) -> Window:
-        return Window()
-
-    def idle_keys(self) -> set[str]:
-        return {"seq_len"} if self.seq_len else set()
+    has_memory = False
 
     def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = LAST_GAIN) -> Weights:
         """Orthogonal layers, whose outputs start at zero. docs/algorithms/bc.md gives the reasons and the figures."""
@@ -50,7 +44,7 @@ class Config(LayeredConfig):
             half = orthogonal(generator, twins, outputs, last_gain)
             matrices[-1][:, :twins], matrices[-1][:, -twins:] = half, -half
 
-        weights = {}
+        weights: dict[str, np.ndarray] = {}
         for depth, matrix in enumerate(matrices):
             zeros = np.zeros(len(matrix), np.float32)
             weights |= {f"{2 * depth}.weight": matrix, f"{2 * depth}.bias": zeros}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Protocol, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from workbench.config.needs import Needs
 from workbench.config.values import BelowOne, Count, Flag, Keys, Text, Whole, described
@@ -38,10 +38,27 @@ class ModelConfig(Keys):
     activation: Literal["tanh", "relu"] = "tanh"
     inputs: Indices | None
     seq_len: Count | None = None
+    history: Count = 1
+    chunk: Count = 1
+    execute: Count | None = None
+
+    has_memory: ClassVar[bool] = True  # whether it obeys `seq_len`
+
+    @model_validator(mode="after")
+    def _is_one_window(self) -> Self:
+        if self.execute and self.execute > self.chunk:
+            raise ValueError(f"model.execute={self.execute} must be at most model.chunk, which is {self.chunk}.")
+        if self.window.sequence and self.history > 1:
+            raise ValueError(f"model={self.name} has memory, which model.seq_len sets. Leave model.history at 1.")
+        return self
 
     @property
     def window(self) -> Window:
-        return Window(self.seq_len, sequence=True) if self.seq_len else Window()
+        seq_len = self.seq_len if self.has_memory else None
+        return Window(seq_len or self.history, seq_len is not None, self.chunk, self.execute or self.chunk)
+
+    def idle_keys(self) -> set[str]:
+        return {"seq_len"} if self.seq_len and not self.has_memory else set()
 
     @property
     def needs(self) -> Needs:
@@ -49,7 +66,7 @@ class ModelConfig(Keys):
 
     def architecture(self) -> dict[str, object]:
         """The keys that another run must share, if it is to start from this one's weights."""
-        return {key: value for key, value in self if key != "dropout"}
+        return {key: value for key, value in self if key not in ("dropout", "execute")}
 
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         """A fresh network, whose weights follow from `seed`."""

@@ -1,0 +1,83 @@
+"""`model.head=flow`: conditional flow matching (Lipman et al., "Flow Matching for Generative Modeling", 2022).
+
+The network is shown a point on the straight line from noise to the demonstrated action, and learns the line's velocity.
+Following the velocity from fresh noise then leads to one of the things that the demonstrators did, not to their mean.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench.config.needs import Needs
+from workbench.config.values import Count
+from workbench.data.numeric import Array, library
+from workbench.models.heads.head import ActionSpace, Head, HeadConfig
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FREQUENCIES = 4  # the time is shown as its sine and cosine at π, 2π, 4π and so on
+
+
+class Config(HeadConfig):
+    flow_steps: Count = 10
+
+    needs = Needs(continuous_actions=True)
+    suits_sequences = False  # which would remember the points of earlier steps, and so their actions
+    acting_keys = ("flow_steps",)
+
+    def build(self, actions: ActionSpace) -> Head:
+        return Flow(actions.size, self.flow_steps)
+
+
+@dataclass(frozen=True)
+class Flow(Head):
+    action_dim: int
+    steps: int
+
+    @property
+    def outputs(self) -> int:
+        return self.action_dim
+
+    @property
+    def extra_inputs(self) -> int:
+        return self.action_dim + 2 * FREQUENCIES
+
+    @property
+    def noise_size(self) -> int:
+        return self.action_dim
+
+    def training_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        """For each example, the start of its line and a time from 0 to 1."""
+        starts = generator.standard_normal((count, self.action_dim), np.float32)
+        return np.hstack([starts, generator.random((count, 1), np.float32)])
+
+    def pose(self, inputs: Array, actions: Array, noise: Array) -> tuple[Array, Array]:
+        start, time = noise[..., :-1], noise[..., -1:]
+        velocity = actions - start
+        return _with_point(inputs, start + time * velocity, time), velocity
+
+    def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        """`actions` are the velocities that `pose` gave."""
+        return (outputs - actions).square().mean(dim=-1)
+
+    def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
+        """Euler's method, from time 0 to time 1."""
+        point = noise
+        for step in range(self.steps):
+            time = library(point).full_like(point[..., :1], step / self.steps)
+            point = point + network(_with_point(inputs, point, time)) / self.steps
+        return point
+
+
+def _with_point(inputs: Array, point: Array, time: Array) -> Array:
+    """[..., inputs], [..., action_dim], [..., 1] -> [..., inputs + extra_inputs]."""
+    xp = library(inputs)
+    frequencies = [math.pi * 2**octave for octave in range(FREQUENCIES)]
+    angles = time * xp.asarray(frequencies, dtype=time.dtype, device=time.device)
+    return xp.concatenate([inputs, point, xp.sin(angles), xp.cos(angles)], -1)
