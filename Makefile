@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-EXTRAS := notebooks,mujoco,minari,zarr,excel,onnx,joblib,submitit,optuna,dev
+EXTRAS := notebooks,mujoco,minari,zarr,excel,pusht,onnx,joblib,submitit,optuna,dev
 
 .PHONY: sweep lab test lowest
 
@@ -16,6 +16,7 @@ lab: .venv/.notebooks
 test: .venv/.everything
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal --nbmake tests notebooks
 
@@ -30,7 +31,7 @@ TEST_LOWEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest
 lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv pytest hypothesis hatchling
-	$(AT_LOWEST) --editable '.[mujoco,minari,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame-ce>=2.5'
+	$(AT_LOWEST) --editable '.[mujoco,minari,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame>=2.5.2'
 	$(TEST_LOWEST) $(TESTS) -k 'not ($(NEED_ONNX))'
 	$(AT_LOWEST) --editable '.[onnx]'
 	$(TEST_LOWEST) $(TESTS) -k '$(NEED_ONNX)'

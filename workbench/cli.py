@@ -7,7 +7,6 @@ import shlex
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -161,13 +160,10 @@ def _observations(text: str) -> list[str | int] | dict[str, list[str | int]]:
 
 
 def _arguments(text: str) -> dict[str, object]:
-    from omegaconf import OmegaConf
-    from yaml import YAMLError
+    from workbench.sweeps.hydra.grammar import read_mapping
 
-    with suppress(YAMLError, ValueError, AssertionError, OSError):  # OmegaConf reads 1e-3 as a number, as Hydra does
-        arguments = OmegaConf.to_container(OmegaConf.create(text))
-        if isinstance(arguments, dict) and all(str(key).isidentifier() for key in arguments):
-            return {str(key): value for key, value in arguments.items()}
+    if (arguments := read_mapping(text)) is not None:
+        return arguments
     raise argparse.ArgumentTypeError(f"expected names and values, as in '{{g: 2.0, map_name: 8x8}}', got {text!r}")
 
 

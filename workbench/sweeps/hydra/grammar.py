@@ -1,10 +1,13 @@
-"""Python values as text in Hydra's override grammar."""
+"""Python values as text in Hydra's override grammar, and back."""
 
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+from yaml import YAMLError
 
 # These hold a dict whose keys are the user's to choose, so setting one needs no `+`.
 OPEN_KEYS = ("dataset.env_kwargs", "dataset.observations", "eval.metrics")
@@ -31,6 +34,15 @@ def literal(value: object) -> str:
     if isinstance(value, bool | int | float):
         return str(value).lower()
     raise ValueError(f"A config can't hold {type(value).__name__}. Pass a number, text, or a list of them.")
+
+
+def read_mapping(text: str) -> dict[str, object] | None:
+    """Names and values, as in `{g: 2.0}`. OmegaConf reads 1e-3 as a number, as Hydra does. None for any other text."""
+    with suppress(YAMLError, ValueError, AssertionError, OSError):
+        mapping = OmegaConf.to_container(OmegaConf.create(text))
+        if isinstance(mapping, dict) and all(str(key).isidentifier() for key in mapping):
+            return {str(key): value for key, value in mapping.items()}
+    return None
 
 
 def plain(value: object) -> object:
