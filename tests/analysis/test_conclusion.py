@@ -43,6 +43,7 @@ def test_a_tie_within_the_tolerance_needs_no_more_seeds(conclude):
 
 def test_a_task_is_too_easy_only_at_its_ceiling(conclude):
     assert "too easy" in conclude([500, 500, 500], [500, 490, 500])
+    assert "2 of them reach about 500.0" in conclude([500] * 3, [500] * 3, [500, 200, 500])
     assert "too easy" in conclude([200] * 3, [200] * 3, info={"data.mean_return": None})
     assert "too easy" not in conclude([9] * 3, [9] * 3)
     assert "too easy" not in conclude([500, 500, 500], [500, 200, 500])

@@ -30,7 +30,7 @@ def write_runs(folder: Path) -> None:
         scale = rng.lognormal(sigma=0.2)
         counters = ("epoch", "step")
         store.write_epochs(run, [{k: v if k in counters else v * scale for k, v in r.items()} for r in model.epochs])
-        store.write_info(run, model.info, "done")
+        store.write_info(run, model.about)
         (run / store.POLICY).write_bytes(weights)
 
 

@@ -52,8 +52,6 @@ def test_the_command_races_and_stops_at_max_runs(demos, tmp_path, capsys):
     [
         ({"max_seeds": 2}, "below the 3 seeds"),
         ({"tolerance": -1}, "tolerance must be a number of at least 0"),
-        ({"objective": "val_eror"}, "The metrics are: .*val_error"),
-        ({"objective": "success_rate"}, "there are no rollouts"),
     ],
 )
 def test_mistakes_are_refused_before_training(sweep, stack_sizes, keys, message):

@@ -36,14 +36,16 @@ def config_columns(record: Record, taken: Collection[str] = ()) -> dict[str, obj
 
 
 def info_columns(record: Record) -> dict[str, object]:
-    info = record.about
+    info, summary = record.about, record.info["data"]
     return {
         "kept_epoch": int(kept_row(record)["epoch"]) if info.status == "done" else None,
         "engine": info.engine,
         "env": info.data.env,
         "discrete": info.data.discrete,
+        "action_kind": summary.get("action_kind") or ("discrete" if info.data.discrete else "continuous"),
         "data_steps": info.data.steps,
         "data_return": info.data.mean_return,
+        "data_success": summary.get("success_rate"),
         "baseline_constant": info.baselines.get("constant"),
         "baseline_previous": info.baselines.get("previous"),
         "data_fingerprint": info.data.fingerprint,

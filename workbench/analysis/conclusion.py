@@ -42,7 +42,7 @@ def _no_score(scores: Scores) -> str:
         advice = "Wait for the sweep to end, or run it again if it was interrupted."
     else:
         advice = "These runs didn't measure it."
-    return f"No run has a {scores.metric} yet, so there is no verdict. {advice}"
+    return f"No run has a score for {scores.metric} yet, so there is no verdict. {advice}"
 
 
 def _alone(scores: Scores, leader: pd.Series) -> list[str]:
@@ -70,7 +70,10 @@ def _tie(scores: Scores, leader: pd.Series) -> str:
     tied, worse = (verdicts == "tied").sum(), (verdicts == "worse").sum()
     if tied == 1:
         return f"{leader['setting']} leads with {_mean(scores, leader)}, and all the others are shown to be worse."
-    who = f"{tied} of {tied + worse} are tied and {worse} shown to be worse" if worse else f"all {tied} are tied"
+    if worse:
+        who = f"{tied} of {tied + worse} are tied and {worse} shown to be worse"
+    else:
+        who = f"all {tied} are tied" if tied > 2 else "the two are tied"
     return f"No setting is shown to be best: {who}, and {leader['setting']} leads with {_mean(scores, leader)}."
 
 
@@ -97,7 +100,7 @@ def _what_next(scores: Scores, leader: pd.Series) -> str:
 
 
 def _too_easy(scores: Scores, tied: pd.DataFrame) -> str:
-    """Why more seeds won't help, where the tied settings all sit at one end of the scale."""
+    """Why more seeds won't help, where the leading settings sit at one end of the scale."""
     if len(tied) < 2:
         return ""
     runs = scores.runs[scores.runs["setting"].isin(tied["setting"]) & (scores.runs["status"] == "done")]
@@ -107,9 +110,11 @@ def _too_easy(scores: Scores, tied: pd.DataFrame) -> str:
     if scores.kind.from_rollouts and runs["val_error"].notna().all():
         harder += ", or compare them by objective=val_error"
     reach = NEAR * abs(ceiling) if scores.kind.from_rollouts else 0  # the last points of accuracy still matter
-    if math.isfinite(ceiling) and ((tied["mean"] - ceiling).abs() <= reach).all():
-        return f"The task is too easy to tell them apart, since they all reach about {number(ceiling)}: {harder}."
-    if runs[scores.metric].nunique() > 1:
+    reached = (tied["mean"] - ceiling).abs() <= reach
+    if math.isfinite(ceiling) and reached.iloc[:2].all():  # the two best
+        who = "they all" if reached.all() else f"{reached.sum()} of them"
+        return f"The task is too easy to tell them apart, since {who} reach about {number(ceiling)}: {harder}."
+    if runs[scores.metric].nunique() > 1 or tied["n"].min() < FEWEST_SEEDS:
         return ""
     score = tied["mean"].iloc[0]
     if score == worst or (math.isfinite(ceiling) and scores.kind.sign * (ceiling - score) > 0):
@@ -119,7 +124,7 @@ def _too_easy(scores: Scores, tied: pd.DataFrame) -> str:
 
 def _behind_baseline(scores: Scores, leader: pd.Series) -> str:
     """Whether the leader errs as much as a policy that ignores the observation."""
-    runs = scores.runs[(scores.runs["setting"] == leader["setting"]) & (scores.runs["status"] == "done")]
+    runs = scores.seeds(leader)
     expert = runs["data_return"].astype(float).mean()
     plays_well = runs["return_mean"].mean() >= expert - (1 - WELL) * abs(expert) or runs["success_rate"].mean() >= WELL
     if scores.metric == "val_balanced_error" or (scores.kind.from_rollouts and plays_well):

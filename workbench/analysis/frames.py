@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,11 @@ def varies(frame: pd.DataFrame, key: str) -> bool:
 def texts(frame: pd.DataFrame, key: str) -> list[str]:
     """A column's values as an override spells them, as short as still tells them apart."""
     values, distinct = frame[key].tolist(), len(set(group_ids(frame, [key])))
-    short = [_text(value, digits=4)[: 8 if key in HASHES else None] for value in values]
+    short = [_text(value, digits=4) for value in values]
+    if key in HASHES:
+        short = [text[:8] for text in short]
+    elif key == "init_from":  # a run's folder, whose name is its id
+        short = [PurePath(text).name for text in short]
     return short if len(set(short)) == distinct else [_text(value, digits=17) for value in values]
 
 

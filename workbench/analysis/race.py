@@ -47,7 +47,8 @@ def race(
 
     low, high = contest.interval
     columns = {"n": contest.n, "failed": contest.failed, "mean": contest.mean, "low": low, "high": high}
-    table = pd.DataFrame({"setting": entrants, **columns, "verdict": pd.Series(contest.verdicts, dtype=object)})
+    given = pd.Series(entrants, dtype=object if len(set(map(type, entrants))) > 1 else None)  # so None stays None
+    table = pd.DataFrame({"setting": given, **columns, "verdict": pd.Series(contest.verdicts, dtype=object)})
     return advised(table.iloc[np.lexsort((contest.failed, -contest.mean))].reset_index(drop=True))
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from workbench.analysis.views.style import Panels
+    from workbench.data.envs.scores import OwnMetrics
     from workbench.data.envs.source import EnvLike
     from workbench.models.networks.custom import Factory
 
@@ -56,11 +57,13 @@ class Results:
         records: Sequence[Record],
         models: Mapping[str, "Factory"] | None = None,
         envs: Mapping[str, "EnvLike"] | None = None,
+        metrics: Mapping[str, "OwnMetrics"] | None = None,
     ) -> None:
-        """`models` and `envs` are the user's own, by run id, for the runs whose folders can't hold them."""
+        """`models`, `envs` and `metrics` are the user's own, by run id, since a run's folder holds no code."""
         if not records:
             raise ValueError("There are no runs to analyse.")
-        self._records, self._models, self._envs = list(records), dict(models or {}), dict(envs or {})
+        self._records = list(records)
+        self._models, self._envs, self._own_metrics = dict(models or {}), dict(envs or {}), dict(metrics or {})
         measured = dict.fromkeys(key for record in records for row in record.epochs for key in row)
         self._columns = list(dict.fromkeys([*METRICS, *measured]))
         self.metrics = [key for key in self._columns if key in measured and key not in ("epoch", "step")]
@@ -102,9 +105,14 @@ class Results:
     def __getitem__(self, run: int | str) -> Run:
         """A run, by its row of `runs` or by its id."""
         row = {id_: row for row, id_ in enumerate(self.runs["run_id"])}[run] if isinstance(run, str) else run
-        record, setting = self._records[row], self.runs["setting"].iloc[row]
-        model, env = self._models.get(record.path.name), self._envs.get(record.path.name)
-        return Run(record.path, record.config, record.info, record.epochs, setting=setting, model=model, env=env)
+        record = self._records[row]
+        return Run(
+            *(record.path, record.config, record.info, record.epochs),
+            setting=self.runs["setting"].iloc[row],
+            model=self._models.get(record.path.name),
+            env=self._envs.get(record.path.name),
+            own_metrics=self._own_metrics.get(record.path.name),
+        )
 
     def filter(self, where: str | pd.Series | None = None, /, **values: object) -> "Results":
         """The runs that meet a pandas query or mask of `runs`, and have these values, or any in a list of them."""
@@ -120,7 +128,8 @@ class Results:
         if not keep.any():
             has = [f"{key} is one of {', '.join(labels(self.runs, [key], False).unique())}" for key in values]
             raise ValueError(f"No runs match the filter. {'; '.join(has) or 'Look at .runs to see those there are'}.")
-        return Results([self._records[row] for row in np.flatnonzero(keep)], self._models, self._envs)
+        kept = [self._records[row] for row in np.flatnonzero(keep)]
+        return Results(kept, self._models, self._envs, self._own_metrics)
 
     def scales(self, metric: str) -> list[str]:
         """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart."""
@@ -129,7 +138,9 @@ class Results:
     def describe(self, metric: str) -> Metric:
         """A metric's direction, scale, bounds and display name."""
         own = [key.removeprefix("eval.metrics.") for key in self.runs if key.startswith("eval.metrics.")]
-        if metric == "val_error" and self.runs["discrete"].all():  # it is then a share of the steps
+        if (
+            metric == "val_error" and (self.runs["action_kind"] != "continuous").all()
+        ):  # it is then a share of the steps
             return replace(describe(metric), bounds=SHARE)
         return describe(metric, rollout_metrics=own)
 
@@ -190,10 +201,7 @@ class Results:
             warnings.warn(wording.weak_proxy(scores), stacklevel=2)
         if (leader := scores.leader()) is None:
             raise ValueError(f"No run has finished with a {scores.metric}. See the status and error columns of .runs.")
-        runs = scores.runs
-        seeds = runs.loc[(runs["setting"] == leader["setting"]) & (runs["status"] == "done"), scores.metric]
-        run = self[(scores.kind.sign * seeds[np.isfinite(seeds)]).idxmax()]
-        return replace(run, metric=scores.metric, reason=wording.reason(scores, leader))
+        return replace(self[scores.top_run(leader)], metric=scores.metric, reason=wording.reason(scores, leader))
 
     def curves(self, metrics: Keys = None, x: str = "epoch") -> pd.DataFrame:
         """A row a metric, setting and epoch: the `mean`, `min` and `max` of `n` seeds, less those that failed.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from workbench.analysis.views.style import Panels
     from workbench.data.demonstrations import Demonstrations
+    from workbench.data.envs.scores import OwnMetrics
     from workbench.data.envs.source import EnvLike
     from workbench.data.episodes import Episodes
     from workbench.models.networks.custom import Factory
@@ -36,12 +37,30 @@ class Run(Record):
     metric: str | None = None
     reason: str | None = None
     env: "EnvLike | None" = None
+    own_metrics: "OwnMetrics | None" = None
 
-    def policy(self, model: "Factory | None" = None) -> "Policy":
-        """The trained policy. `model` is the factory of your own model, for results that were loaded from disk."""
+    def policy(self, model: "Factory | None" = None, env: "EnvLike | None" = None) -> "Policy":
+        """The trained policy. After `load_results`, pass your own model's factory and your own env again."""
         from workbench.models.policy import load_policy
 
-        return load_policy(self.path, model=model or self.model)
+        return load_policy(self.path, model=model or self.model, env=self.env if env is None else env)
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        seed: int | None = None,
+        env: "EnvLike | None" = None,
+        model: "Factory | None" = None,
+    ) -> pd.DataFrame:
+        """A row an episode: its `return`, `max_reward`, `length` and `success`.
+
+        The episodes reset with `seed`, `seed + 1` and so on: by default, from the first that the sweep didn't use.
+
+            results.best().evaluate(episodes=100)["return"].mean()
+        """
+        used = self.config["eval"]
+        first = used["seed"] + used["episodes"] if seed is None else seed
+        return self.policy(model).evaluate(episodes, first, env, self.own_metrics)
 
     def predictions(self, data: "Data") -> pd.DataFrame:
         """The `true` and `predicted` action at each `step` of `data`.
@@ -69,12 +88,12 @@ class Run(Record):
         return read_dataset(data, **{key: keys[key] for key in READING if keys.get(key) is not None})
 
     def _predictions(self, data: "Episodes") -> pd.DataFrame:
-        predicted = self.policy().predict(data)
+        policy = self.policy()
+        predicted = policy.predict(data)
         if predicted.shape != data.actions.shape:
             raise ValueError(f"Expected actions of shape {predicted.shape}, got {data.actions.shape}. Check the data.")
         # Compare labels, not indices: this data may lack a class that the policy was trained on.
-        if names := self.info["data"].get("action_labels"):
-            predicted = np.take(names, predicted)
+        predicted = policy.signature.actions.labelled(predicted)
         if data.discrete:
             return pd.DataFrame({"step": np.arange(len(data)), "true": data.raw_actions, "predicted": predicted})
         step, dimension = np.indices(predicted.shape).reshape(2, -1)

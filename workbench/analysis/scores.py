@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from workbench.analysis import settings, statistics
@@ -56,3 +57,12 @@ class Scores:
         """The row of `table` with the best mean, among those that aren't worse and fail least. None if none scored."""
         rivals = self.table[(self.table["n"] > 0) & (self.table["verdict"] != "worse")]
         return None if rivals.empty else rivals.loc[(rivals["failed"] / rivals["n"]).idxmin()]
+
+    def seeds(self, setting: pd.Series) -> pd.DataFrame:
+        """The runs that give a row of `table` its scores."""
+        runs = self.runs[(self.runs["setting"] == setting["setting"]) & (self.runs["status"] == "done")]
+        return runs[np.isfinite(runs[self.metric])]
+
+    def top_run(self, setting: pd.Series) -> int:
+        """The row of `runs` that has this setting's best score."""
+        return (self.kind.sign * self.seeds(setting)[self.metric]).idxmax()

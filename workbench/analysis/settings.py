@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from workbench.analysis.columns import GROUPS
-from workbench.analysis.frames import follows, hashable, labels, texts, varies
+from workbench.analysis.frames import HASHES, follows, hashable, labels, texts, varies
 from workbench.config.metrics import Scale
 from workbench.config.run import DATA_SOURCE, HOUSEKEEPING
 
@@ -83,7 +83,7 @@ def fixed_settings(runs: pd.DataFrame, keys: Sequence[str], configs: Sequence[Co
 
     Where the choices bring their own defaults, the text gives each one's: `0.001 for adam / 0.01 for sgd`.
     """
-    fixed, unlisted = {}, {*keys, "seed", "dataset.name", "dataset.allow_pickle", *OWN_CODE}
+    fixed, unlisted = {}, {*keys, "seed", "dataset.name", "dataset.allow_pickle", "dataset.bad_rows", *OWN_CODE}
     for key in dict.fromkeys(key for config in configs for key in config):
         rows, group = runs.dropna(subset=key), key.partition(".")[0]
         if rows.empty or key in unlisted or is_housekeeping(key):
@@ -107,10 +107,11 @@ def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str, scale: Scal
         columns = ["env", *(["env_code"] if registered_twice else []), f"eval.metrics.{metric}"]
         return spell(runs, ["env", *keys], columns)
     loss = ["objective_code", "model.head", "model.chunk", *(key for key in runs if key.partition(".")[0] == "algo")]
+    scaled_by_training = (runs["action_kind"] == "continuous").any()  # which then sets the actions' units
     shared = {
         Scale.HELD_OUT: [*HELD_OUT],
         Scale.TRAINING: [*TRAINING],
-        Scale.HELD_OUT_LOSS: [*(HELD_OUT if runs["discrete"].all() else TRAINING), *loss],  # training scales floats
+        Scale.HELD_OUT_LOSS: [*(TRAINING if scaled_by_training else HELD_OUT), *loss],
         Scale.TRAINING_LOSS: [*TRAINING, *loss],
     }
     return spell(runs, keys, shared[scale])
@@ -119,17 +120,18 @@ def scale_keys(runs: pd.DataFrame, keys: Sequence[str], metric: str, scale: Scal
 def spell(runs: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> list[str]:
     """The groups of `columns`, in terms of the swept `keys` as far as they can say it: `dataset` before a hash."""
     columns = [column for column in columns if varies(runs, column)]
+    causes = [key for key in keys if key in columns and key not in HASHES]
     spelt: list[str] = []
-    for key in [*(key for key in keys if follows(runs, [key], columns)), *columns]:
+    for key in [*causes, *(key for key in keys if follows(runs, [key], columns)), *columns]:
         if not follows(runs, [key], spelt):
             spelt.append(key)
     return spelt
 
 
 def references(runs: pd.DataFrame, keys: Sequence[str], metric: str) -> dict[str, float]:
-    """What a score is to be held against: the demonstrations' return, or the errors of the trivial policies."""
-    if metric == "return_mean":
-        columns, apart = {"demonstrations": "data_return"}, spell(runs, keys, ["data_fingerprint"])
+    """What a score is to be held against: the demonstrations' own, or the errors of the trivial policies."""
+    if column := {"return_mean": "data_return", "success_rate": "data_success"}.get(metric):
+        columns, apart = {"demonstrations": column}, spell(runs, keys, ["data_fingerprint"])
     elif metric in ("val_error", "val_accuracy"):
         columns = {"constant action": "baseline_constant", "previous action": "baseline_previous"}
         apart = spell(runs, keys, HELD_OUT)

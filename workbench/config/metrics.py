@@ -55,7 +55,7 @@ METRICS = {
     "max_reward_mean": Metric("highest reward", True, Scale.ENV),
     "length_mean": Metric("episode length", True, Scale.ENV, POSITIVE),
     "labels": Metric("labelled steps", False, Scale.NOTHING, POSITIVE),
-    "seconds": Metric("seconds", False, Scale.NOTHING, POSITIVE),
+    "seconds": Metric("training time in seconds", False, Scale.NOTHING, POSITIVE),
 }
 
 

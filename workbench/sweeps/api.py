@@ -48,4 +48,5 @@ def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Result
         warnings.warn(trouble, stacklevel=2)
     models = {run_id: code.value for run_id, run in planner.planned.items() for code in run.recipe.model.own_code()}
     envs = {run_id: env for run_id, run in planner.planned.items() if (env := run.data.env_source) and env.pin}
-    return Results(records, models, envs)
+    metrics = {run_id: run.recipe.eval.functions() for run_id, run in planner.planned.items()}
+    return Results(records, models, envs, metrics)

@@ -6,11 +6,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.episodes import Episodes
 from workbench.data.reading.loading import arguments_of, read_dataset
+from workbench.runs.records import Record
 from workbench.runs.sweep import data_copy
 
 MOST_BYTES = 2**28  # of observations that are copied into the sweep's folder
@@ -22,6 +25,7 @@ class Command:
     def __init__(self, overrides: Sequence[str], axes: Mapping[str, object]) -> None:
         self._imports: list[str] = []
         self._undefined: list[str] = []
+        self._objects: dict[str, dict[int, str]] = {}  # for each name, the variable of each object that has it
         self._copies: dict[str, Episodes] = {}  # by the variable that stands for each
         call = self._call("wb.sweep", overrides, axes)
         note = [f"# First define {', '.join(dict.fromkeys(self._undefined))} as before."] if self._undefined else []
@@ -54,6 +58,12 @@ class Command:
             return f"Path({os.fspath(value)!r})"
         if value is None or isinstance(value, bool | int | float | str | range):
             return repr(value)
+        if isinstance(value, Record):
+            return repr(str(value.path))
+        spec = value.spec if isinstance(value, gymnasium.Env) else value
+        if isinstance(spec, EnvSpec) and spec.id in gymnasium.registry and not spec.additional_wrappers:
+            self._imports.append("import gymnasium")
+            return self._call("gymnasium.make", [spec.id], {"max_episode_steps": spec.max_episode_steps, **spec.kwargs})
         return self._name(value)
 
     def _data(self, value: Episodes | Demonstrations) -> str:
@@ -70,10 +80,13 @@ class Command:
 
     def _name(self, value: object) -> str:
         """The user's function, class or env: imported where it can be, and otherwise left for them to define."""
-        name = str(getattr(value, "__name__", type(value).__name__.lower()))
+        name = str(getattr(value, "__name__", "env" if isinstance(value, gymnasium.Env) else "own"))
+        base = name if name.isidentifier() else "function"
+        namesakes = self._objects.setdefault(base, {})
+        variable = namesakes.setdefault(id(value), f"{base}_{len(namesakes) + 1}" if namesakes else base)
         module = str(getattr(value, "__module__", "__main__"))
         if module != "__main__" and getattr(sys.modules.get(module), name, None) is value:
-            self._imports.append(f"from {module} import {name}")
-            return name
-        self._undefined.append(name if name.isidentifier() else "your_function")
-        return self._undefined[-1]
+            self._imports.append(f"from {module} import {name}" + ("" if variable == name else f" as {variable}"))
+        else:
+            self._undefined.append(variable)
+        return variable

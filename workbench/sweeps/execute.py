@@ -19,7 +19,7 @@ from workbench.sweeps.hydra.settings import chooses_its_own_runs
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import PlannedRun, Planner
 from workbench.sweeps.progress import Progress
-from workbench.sweeps.seeds import check_judging, further_runs
+from workbench.sweeps.seeds import check_limit, further_runs
 from workbench.sweeps.train import Tick, train_job
 from workbench.sweeps.trials import try_out
 from workbench.sweeps.workers import Workers, obstacle_to_sending
@@ -67,7 +67,7 @@ def train_configs(
 ) -> list[Record]:
     """Check these runs, train those that aren't in the store yet, and return them all."""
     asked = planner.plan(configs)
-    check_judging(asked)
+    check_limit(asked)
     runs = [reruns.staged(run) for run in asked]
     unfinished = {run.path: run for run in runs if not run.is_finished(warn=True)}
     try_out(unfinished.values())

@@ -12,7 +12,7 @@ from workbench.analysis.views.layout import Layout, fit_scores, left_out
 from workbench.analysis.views.style import Panels, mark, plain
 from workbench.config.metrics import Scale
 
-TASK, LOSS = ["env", "discrete"], ["algo", "algo.loss", "model.head", "objective_code"]
+TASK, LOSS = ["env", "action_kind"], ["algo", "algo.loss", "model.head", "objective_code"]
 MOST_BANDS = 10
 
 
@@ -24,7 +24,7 @@ def draw_curves(results: Results, table: pd.DataFrame, x: str, color: Keys, face
     if not banded:
         table = table.assign(min=table["mean"], max=table["mean"])
     kept = _kept_early(results.epochs)
-    axes = layout.grid(list(units), results.describe(x).label, _caption(results, table, banded, kept), ax)
+    axes = layout.grid(list(units), "updates" if x == "step" else x, _caption(results, table, banded, kept), ax)
     for panel, metric, points, runs in layout.cells(axes, table):
         _draw_lines(panel, points, x, layout, banded)
         marked = kept[kept["run_id"].isin(runs["run_id"])].dropna(subset=metric)

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from workbench.analysis.columns import GROUPS
-from workbench.analysis.frames import categories, varies
+from workbench.analysis.contest import margin
+from workbench.analysis.frames import categories, number, varies
 from workbench.analysis.results import Results
 from workbench.analysis.scores import Scores
 from workbench.analysis.wording import facts_table, scrolling, summarise
@@ -29,6 +30,7 @@ th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; b
 pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 img { display: block; max-width: 100%; margin: 1.5rem 0 }
 """
+FRESH_EPISODES = 100
 VERDICTS = "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
 
 
@@ -50,6 +52,7 @@ def _sections(results: Results) -> Iterator[str]:
     summary = summarise(scores, rows=len(results))
     yield f"<header>{summary.conclusion_html()}</header>"
     yield from _what_was_trained(results)
+    yield from _fresh_episodes(results, scores)
     yield f"<h2>Verdicts</h2>{summary.table_html()}{VERDICTS}"
     if scores.table["n"].any():
         yield _image(results.plot_comparison(), "Each setting's mean, interval and seeds")
@@ -79,6 +82,25 @@ def _what_was_trained(results: Results) -> Iterator[str]:
     yield "<h2>What was trained</h2>"
     yield "<h3>Fixed</h3>" + facts_table({row: ", ".join(parts) for row, parts in rows.items()})
     yield "<h3>Varied</h3>" + facts_table(swept)
+
+
+def _fresh_episodes(results: Results, scores: Scores) -> Iterator[str]:
+    """The best run of each scale, on episodes that played no part in choosing it."""
+    best = [results[group.top_run(leader)] for _, group in scores.groups() if (leader := group.leader()) is not None]
+    if playable := [run for run in best if run.data.env]:
+        yield "<h2>The best run, on fresh episodes</h2>"
+    for run in playable:
+        facts = {"setting": run.setting, "seed": run.config["seed"], "run": run.path.name}
+        try:
+            episodes = run.evaluate(FRESH_EPISODES).dropna(axis="columns", how="all").astype(float)
+        except (ValueError, OSError) as error:  # its env or its model isn't at hand
+            yield facts_table(facts | {"not scored": error})
+            continue
+        facts["episodes"] = f"{len(episodes)}, from seed {episodes.index[0]}"
+        for name, values in episodes.items():
+            half = float(margin(values.var(), values.count()))
+            facts[str(name)] = f"{number(values.mean())} ± {number(half)}"
+        yield facts_table(facts) + "<p>Each figure is a mean over the episodes, ± half its 95% interval.</p>"
 
 
 def _what_mattered(results: Results, scores: Scores) -> Iterator[str]:
