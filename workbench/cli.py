@@ -219,7 +219,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("--allow-pickle", action="store_true", help="read a pickle, which can run any code")
 
     add = command("collect", collect)
-    add("policy", metavar="POLICY", help="a run's folder, or a built-in expert: cartpole or pendulum")
+    add("policy", metavar="POLICY", help="a run's folder, or a built-in expert: cartpole, pendulum or slalom")
     add("--out", type=Path, metavar="FILE", required=True, help="an .npz file")
     add("--episodes", type=int, default=20, help="default: %(default)s")
     add("--seed", type=int, default=0, help="of the first episode; default: %(default)s")

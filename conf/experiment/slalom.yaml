@@ -12,5 +12,5 @@ hydra:
     params:
       batch_size: 32,128,512
       optimizer: adam,sgd
-      optimizer.lr: 0.01
+      optimizer.lr: 0.003
       seed: range(5)
