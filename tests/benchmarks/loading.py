@@ -1,8 +1,9 @@
 """Time and peak memory of `read_dataset`, beside the bare library reading the same arrays.
 
-    python tests/benchmarks/loading.py [--seconds 5] [--cases hdf5:1000000 csv:10000000]
+    python tests/benchmarks/loading.py [--seconds 5] [--cases hdf5:1000000 npz-files:1000000]
 
-Each reader gets a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
+A case is a kind and a number of steps. A "files" case is a folder with a file for each episode of 100 steps. Each
+reader gets a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
 of memory and 1 GB of disk at ten million steps.
 """
 
@@ -21,13 +22,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-OBS_DIM, ACTION_DIM, EPISODE = 17, 6, 1000
+OBS_DIM, ACTION_DIM, EPISODE, FILE = 17, 6, 1000, 100
 CASES = [f"{kind}:1000000" for kind in ("npz", "hdf5", "hdf5+next", "hdf5-groups", "parquet", "csv")]
 CASES += ["jsonl:100000", "npz:10000000", "hdf5:10000000", "parquet:10000000"]
+CASES += [f"{kind}-files:{FILE * count}" for kind in ("npz", "hdf5") for count in (1000, 3000, 10_000)]
 
 
 def write(kind, steps, path):
     """Write a dataset of HalfCheetah's size. Returns the bytes that its arrays take."""
+    if kind.endswith("-files"):
+        path.mkdir()
+        kind = kind.removesuffix("-files")
+        return sum(write(kind, FILE, path / f"episode_{number}.{kind}") for number in range(steps // FILE))
     rng = np.random.default_rng(0)
     arrays = {
         "observations": rng.random((steps, OBS_DIM), np.float32),
@@ -66,8 +72,12 @@ def write(kind, steps, path):
 
 
 def read_bare(kind, path):
+    if kind.endswith("-files"):
+        episodes = [read_bare(kind.removesuffix("-files"), each) for each in sorted(path.iterdir())]
+        return [np.concatenate(column) for column in zip(*episodes, strict=True)]
     if kind == "npz":
-        return dict(np.load(path))
+        with np.load(path) as archive:
+            return list(archive.values())
     if kind == "csv":
         return pd.read_csv(path)
     if kind == "parquet":
@@ -91,7 +101,7 @@ def measure(reader, kind, path, budget):
     import psutil  # noqa: F401
     import pyarrow.dataset  # noqa: F401
 
-    from workbench.data.reading.formats import arrow, hdf5, npz, text  # noqa: F401
+    from workbench.data.reading.formats import arrow, hdf5, json_files, npz, text  # noqa: F401
     from workbench.data.reading.loading import read_dataset
 
     before, seconds, peaks = memory("VmRSS"), [], []
@@ -118,7 +128,7 @@ def main():
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for kind, steps in (case.split(":") for case in args.cases):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"data.{re.split('[+-]', kind)[0]}")
+            path = Path(folder, "data" if kind.endswith("-files") else f"data.{re.split('[+-]', kind)[0]}")
             size = write(kind, int(steps), path)
             command = [sys.executable, __file__, f"--seconds={args.seconds}", "--measure"]
             runs = [subprocess.check_output([*command, reader, kind, path]) for reader in ("bare", "workbench")]

@@ -335,7 +335,7 @@ def test_a_zarr_codec_runs_no_code(tmp_path, place):
     }
     (store / "obs/.zarray").write_text(json.dumps(json.loads((store / "obs/.zarray").read_text()) | codecs))
     (store / "obs/0.0").write_bytes(pickle.dumps(Trap(tmp_path / "ran")))
-    with pytest.raises(ValueError, match="allow_pickle"):
+    with pytest.raises(ValueError, match="pickle"):
         read_dataset(store)
     assert not (tmp_path / "ran").exists()
 

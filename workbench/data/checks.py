@@ -184,7 +184,8 @@ def _alike(classes: Sequence[Label]) -> list[str]:
     """The labels that differ only in letter case, a full stop or Unicode form. The last is shown with escapes."""
     shown = {label: unicodedata.normalize("NFKC", label) for label in classes if isinstance(label, str)}
     plain = {
-        label: re.sub(r"[\u200b-\u200d\ufe0f\ufeff]", "", text).casefold().rstrip(".") for label, text in shown.items()
+        label: re.sub(r"[\u200b-\u200d\ufe0f\ufeff]|\x1b\[[\d;]*m", "", text).casefold().rstrip(".")
+        for label, text in shown.items()
     }
     spellings = Counter(plain.values())
     return [ascii(label) for label in plain if spellings[plain[label]] > 1]

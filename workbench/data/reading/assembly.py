@@ -10,7 +10,7 @@ import numpy as np
 from workbench.data.actions import ACTION_KINDS, Label, guess_kind, read_actions
 from workbench.data.arrays import Locate, at_row, flags, floats, rows, whole
 from workbench.data.envs.fitting import fitted
-from workbench.data.envs.source import EnvSource
+from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.parts import Parts, check_categories
 from workbench.data.reading.boundaries import Arrays, cut
@@ -64,7 +64,7 @@ def with_named_env(data: Episodes, env: EnvSource | None) -> Episodes:
     if env is None:
         return data
     if problem := env.problem():
-        notices = (f"No rollouts. {problem}",) if env.recipe.needs else ()
+        notices = (f"{NO_ROLLOUTS} {problem}",) if env.recipe.needs else ()
         return replace(data, env=env.name, env_source=env, notices=(*data.notices, *notices))
     try:
         return fitted(data, env)

@@ -31,7 +31,8 @@ class Finder:
             else:
                 matches = _named(str(item), columns) or _named(str(item).removeprefix(self.prefix), columns)
             if not matches:
-                raise NoSteps(f"{argument}: there is no column {item!r}. The columns are: {listed(columns, 40)}.")
+                refusal = NoSteps if argument == "actions" else ValueError
+                raise refusal(f"{argument}: there is no column {item!r}. The columns are: {listed(columns, 40)}.")
             found += matches
         return list(dict.fromkeys(found))
 
@@ -40,7 +41,7 @@ class Finder:
         found = self.chosen("actions", wanted) if wanted is not None else self.table.actions
         if not (found := found or names.matching(columns, names.ACTIONS)):
             shapes = (name if each.is_scalar else f"{name} {list(each.shape)}" for name, each in columns.items())
-            example = "actions=[1]" if all(name.isdigit() for name in columns) else "actions=[...]"
+            example = "actions=[1]" if "0" in columns else "actions=[...]"
             raise NoSteps(
                 f"Can't tell which column is the action. The columns are: {listed(shapes, 40)}. Pass their "
                 f"names or positions, as {example}, and as observations=[...] unless that is all the rest."
@@ -54,7 +55,9 @@ class Finder:
             wanted = [unsliced(item, self.table.columns)[0] for items in wanted.values() for item in as_list(items)]
         found = []
         for item in as_list(wanted):
-            declared = [name for name in self.table.parts if f"/{item}/" in f"/{name}/" and isinstance(item, str)]
+            path = re.sub(r"\.|/_index_", "/", str(item))  # as Minari's storages spell a part's column
+            declared = [name for name in self.table.parts if f"/{item}/" in f"/{name}/" or f"/{path}/" in f"/{name}/"]
+            declared = declared if isinstance(item, str) else []
             exact = [name for name in declared if name.partition("/")[2] == item]
             found += exact or declared or self.chosen("observations", item)
         return list(dict.fromkeys(found))
@@ -122,7 +125,10 @@ def _guess(table: Table, visible: list[str], steps: int, notices: list[str]) -> 
     """The observation, by the names of the columns."""
     possible = [name for name in visible if not names.is_outcome(name)]
     named = _preferring_steps(possible, names.OBSERVATIONS, table.columns, steps)
-    candidates = named or [name for name in possible if not names.is_bookkeeping(name)]
+    # An episode's own length is known only at its end. In a plain table, `length` may well be that of a pole.
+    lengths = names.matching(possible, names.LENGTHS)
+    lengths = [name for name in lengths if len(table.columns[name]) < steps or "episode_starts" in table.columns]
+    candidates = named or [name for name in possible if not names.is_bookkeeping(name) and name not in lengths]
     observed = [name for name in candidates if not _is_text(table.columns[name])]
     if observed and not named:
         notices.append(f"No column is named as the observation, so it is: {listed(observed, 40)}.")

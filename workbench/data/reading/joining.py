@@ -104,7 +104,7 @@ def _shared_roles(pieces: list[Steps], notices: list[str]) -> list[str]:
 
 def _file_marks(pieces: list[Steps], roles: list[str], lengths: np.ndarray, notices: list[str]) -> Arrays:
     """What the files' own ends and names add: where episodes end, and which split each is in."""
-    splits = [_split(piece.name) for piece in pieces]
+    splits = [piece.split or _split(piece.name) for piece in pieces]
     has_splits = all(splits) and len(set(splits)) > 1
     marks = {}
     if has_splits:

@@ -17,7 +17,7 @@ from workbench.data.envs.experts import EXPERTS, built_in
 from workbench.data.envs.fitting import fitted
 from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes, concat
-from workbench.data.reading import files, names, sources
+from workbench.data.reading import files, folders, names, sources
 from workbench.data.reading.assembly import assemble, check_kind
 from workbench.data.reading.columns import left_out_notice
 from workbench.data.reading.formats import minari, objects
@@ -26,7 +26,7 @@ from workbench.data.reading.options import BadRows, Options
 from workbench.data.reading.picking import Columns, Observed, pick
 from workbench.data.reading.sources import Piece
 from workbench.data.reading.steps import Steps
-from workbench.data.reading.table import Layout, NoSteps
+from workbench.data.reading.table import Layout
 
 _ARGUMENTS: "WeakKeyDictionary[Episodes, dict[str, object]]" = WeakKeyDictionary()
 
@@ -132,7 +132,7 @@ class _Request:
     def finish(self, pieces: list[Piece], notices: list[str]) -> Episodes:
         datasets = [self._from_saved(piece) for piece in pieces if isinstance(piece, Episodes)]
         if steps := [piece for piece in pieces if isinstance(piece, Steps)]:
-            datasets.append(self._from_steps(join(steps) if steps[0].name else steps[0]))
+            datasets.append(self._from_steps(join(steps) if steps[0].name or len(steps) > 1 else steps[0]))
         data = datasets[0] if len(datasets) == 1 else concat(datasets)
         return replace(data, notices=(*data.notices, *notices)) if notices else data
 
@@ -194,19 +194,16 @@ def _are_paths(items: Sequence[object]) -> bool:
 
 def _read_paths(given: str | None, wanted: Sequence[str | os.PathLike[str]], request: _Request) -> Episodes:
     """`given` is the source as the user wrote it, unless it was a list."""
-    paths = list(dict.fromkeys(Path(os.path.abspath(path)) for each in wanted for path in _existing(each)))
+    paths = [Path(os.path.abspath(path)) for each in wanted for path in _existing(each)]
     is_one = len(paths) == 1 and given is not None and not (glob.has_magic(given) and not os.path.exists(given))
     root = paths[0] if is_one else Path(os.path.commonpath([path.parent for path in paths]))
     notices: list[str] = []
-    try:
-        with ExitStack() as stack, files.blaming(root if given is None else given):
-            if is_one and sources.is_whole(root):
-                pieces = sources.read_whole(root, stack, request.options, notices)
-            else:
-                pieces = sources.read_paths(paths, root, request.options, notices)
-            data = request.finish(pieces, notices)
-    except NoSteps as error:
-        raise ValueError(str(error)) from None
+    with ExitStack() as stack, files.blaming(root if given is None else given):
+        if is_one and folders.is_whole(root):
+            pieces = sources.read_whole(root, stack, request.options, notices)
+        else:
+            pieces = sources.read_paths(paths, root, request.options, notices, is_list=given is None)
+        data = request.finish(pieces, notices)
     path = root if is_one else given and os.path.abspath(os.path.expanduser(given))
     return replace(data, name=root.name if root.is_dir() else root.stem, path=str(path) if path else None)
 

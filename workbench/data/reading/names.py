@@ -32,7 +32,7 @@ OBSERVATIONS = ["obs?|observations?", r"(obs?_\d+|(obs|observations?)_.+)", "sta
 # Whole words that make `action_...` a fact about the action, such as `action_log_prob` or `action_mask_2`.
 _ABOUT_THE_ACTION = (
     r"((.+_)?(prob(s|ability|abilities)?|log_?p|logprobs?|logits?|masks?|next|prev(ious)?|space|names?|dist_inputs"
-    r"|distribution|is_pad)(_.+)?|(dist|mean|std|min|max|low|high|scale|count)(_\d+)?|dims?)$"
+    r"|distribution|is_pad)(_.+)?|(mean|std|min|max|low|high|scale|count)(_\d+)?|dims?)$"
 )
 ACTIONS = ["actions?|acts?|acs", rf"acts?_\d+|actions?_(?!{_ABOUT_THE_ACTION}).+", r"a(_t|_\d+)?"]
 # Arrays with a value an episode, and masks of the rows that are real steps.

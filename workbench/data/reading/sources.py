@@ -1,61 +1,25 @@
-"""From a path, a glob or a list of paths to the steps in each file."""
+"""From files, and the tables in them, to steps."""
 
-import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from workbench.data.arrays import counted, listed
+from workbench.data.arrays import at_row, counted, listed
 from workbench.data.episodes import Episodes
-from workbench.data.reading import files, names
-from workbench.data.reading.formats import huggingface, lerobot, minari
+from workbench.data.reading import files, folders, names
+from workbench.data.reading.folders import Entry, Group
+from workbench.data.reading.formats import huggingface
 from workbench.data.reading.layouts.groups import separate
 from workbench.data.reading.options import Options
 from workbench.data.reading.steps import Steps, read_steps
 from workbench.data.reading.table import BARE, Column, NoSteps, Table, require_memory
 
 Piece = Steps | Episodes
-# A folder's notes, settings and statistics come in these kinds. One that can't be read needn't be a recording.
-_SIDECARS = (".json", ".txt", ".pkl", ".pickle", ".p", ".pt", ".pth", ".zip", ".gz")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A file, or a folder that one format reads as a whole."""
-
-    name: str  # its place in the source, with "/" between folders
-    path: Path
-
-    @property
-    def stem(self) -> str:
-        """The name without the endings that tell its kind."""
-        stem, dot, suffix = self.name.rpartition(".")
-        return replace(self, name=stem).stem if f"{dot}{suffix.lower()}" in files.BY_SUFFIX else self.name
-
-
-def read_paths(paths: Sequence[Path], root: Path, options: Options, notices: list[str]) -> list[Piece]:
-    """The steps in these files and folders, which are named from `root`. Files that hold none are skipped."""
-    entries = [Entry(each.relative_to(root).as_posix(), each) for path in paths for each in _walk(path)]
-    return _read_entries(entries, options, notices)
-
-
-def is_whole(path: Path) -> bool:
-    """Whether a path is read as one thing, and not as the files under it."""
-    return not path.is_dir() or _folder_format(path) is not None
-
-
-def read_whole(path: Path, stack: ExitStack, options: Options, notices: list[str]) -> list[Piece]:
-    """The steps in one file, or in a folder of one format. What later reads need stays open in `stack`."""
-    found = _open(path, stack, options.allow_pickle)
-    if isinstance(found, list):
-        return _read_entries([Entry(each.stem, each) for each in found], options, notices)
-    return [found] if isinstance(found, Episodes) else read_table(found, options)
 
 
 def read_table(table: Table, options: Options) -> list[Piece]:
@@ -70,160 +34,125 @@ def read_table(table: Table, options: Options) -> list[Piece]:
     return pieces or [read_steps(table, options)]
 
 
-def _folder_format(folder: Path) -> str | None:
-    if any((folder / mark).is_file() for mark in files.ZARR_MARKS):
-        return "zarr"
-    if lerobot.is_dataset(folder):
-        return "lerobot"
-    return "minari" if minari.data_folder(folder) else None
+def read_whole(path: Path, stack: ExitStack, options: Options, notices: list[str]) -> list[Piece]:
+    """The steps in one file, or in a folder of one format. What later reads need stays open in `stack`."""
+    return _read_opened(_open(path, stack, options.allow_pickle), options, notices)
 
 
-def _walk(path: Path) -> Iterator[Path]:
-    if is_whole(path):
-        yield path
-        return
-    huggingface.require_complete(path)
-    inside = [path / name for name in os.listdir(path) if not files.is_hidden(name)]
-    for each in sorted(inside, key=lambda each: (huggingface.split_order(each.name), names.natural(each.name))):
-        if not (each.is_symlink() and each.resolve() in (resolved := path.resolve(), *resolved.parents)):
-            yield from _walk(each)
+def read_paths(paths: Sequence[Path], root: Path, options: Options, notices: list[str], is_list: bool) -> list[Piece]:
+    """The steps in these files and folders, which are named from `root`. Files that hold none are skipped."""
+    entries = [Entry(each.relative_to(root).as_posix(), each) for path in paths for each in folders.walk(path)]
+    return _read_entries(entries, options, notices, set(paths) if is_list else set())
 
 
 def _open(path: Path, stack: ExitStack, allow_pickle: bool) -> Table | Episodes | list[Path]:
     """What a reader yields: a table, a saved dataset, or the several files that it unpacked."""
-    reader = _folder_format(path) if path.is_dir() else files.reader_of(path)
+    reader = folders.folder_format(path) if path.is_dir() else files.reader_of(path)
     found = import_module(f"workbench.data.reading.formats.{reader}").read(path, stack, allow_pickle)
     return _open(found[0], stack, allow_pickle) if isinstance(found, list) and len(found) == 1 else found
 
 
-def _read_entries(entries: list[Entry], options: Options, notices: list[str]) -> list[Piece]:
-    known = [
-        entry
-        for entry in entries
-        if entry.stem != entry.name or entry.path.is_dir() or entry.path.suffix in files.BY_SUFFIX
-    ]
-    pieces: list[Piece] = []
-    read: set[str] = set()
-    refusals: dict[Entry, ValueError] = {}
-    size = 0
-    for name, group in _tables(known, options).items():
-        try:
-            found = _read_group(name, group, options, notices)
-        except ValueError as error:
-            if not isinstance(error, NoSteps) and (len(group) > 1 or group[0].path.suffix.lower() not in _SIDECARS):
-                raise
-            refusals[group[0]] = error
-            continue
-        pieces += found
-        read.update(entry.name for entry in group)
-        size += sum(array.nbytes for piece in found if isinstance(piece, Steps) for array in piece.arrays.values())
-        require_memory(size // 2)  # what is held is copied once more, when the pieces are joined
+def _read_opened(found: Table | Episodes | list[Path], options: Options, notices: list[str]) -> list[Piece]:
+    if isinstance(found, list):
+        return _read_entries([Entry(each.stem, each) for each in found], options, notices, set())
+    return [found] if isinstance(found, Episodes) else read_table(found, options)
 
+
+def _read_entries(entries: list[Entry], options: Options, notices: list[str], asked_for: set[Path]) -> list[Piece]:
+    """A file that can't be read is refused, unless it looks like notes and the user hasn't listed it."""
+    readable = [entry for entry in entries if entry.has_reader]
+    pieces, read, refusals = _read_groups(folders.group_by_name(readable, options.action_keys), options, notices)
     failures = {entry: error for entry, error in refusals.items() if not isinstance(error, NoSteps)}
-    families = {_family(name) for name in read}
-    if siblings := [entry for entry in failures if _family(entry.name) in families]:
-        raise failures[siblings[0]]
-    if not pieces and refusals:
-        raise (failures or refusals)[max(failures or refusals, key=lambda entry: entry.path.stat().st_size)]
+    if not pieces and not failures and (groups := folders.group_by_folder(readable)):
+        pieces, read, refusals = _read_groups(groups, options, notices)
+        failures = {entry: error for entry, error in refusals.items() if not isinstance(error, NoSteps)}
+    if not pieces and refusals:  # the largest file is the likeliest to be the data
+        raise refusals[max(failures or refusals, key=lambda entry: entry.path.stat().st_size)]
     if not pieces:
         held = f"only {listed(entry.name for entry in entries)}" if entries else "no files"
         raise NoSteps(f"It holds {held}. Save the data as one of: {', '.join(files.BY_SUFFIX)}.")
-    notices += [f"Skipped {error}" for error in failures.values()]
-    if skipped := [entry for entry in entries if entry.name not in read and entry not in failures]:
-        first = sorted(skipped, key=lambda entry: (_family(entry.name) not in families, entry not in refusals))
-        notices.append(f"Skipped {counted(len(skipped), 'file')} with no steps: {listed(each.name for each in first)}.")
+
+    kinds, families = {entry.kind for entry in read}, {entry.family for entry in read}
+    for entry, error in failures.items():
+        if entry.family in families or entry.path in asked_for or not entry.may_be_sidecar(kinds):
+            raise error
+        notices.append(f"Skipped {error}")
+    if skipped := [entry for entry in entries if entry not in read and entry not in failures]:
+        skipped.sort(key=lambda entry: (entry.family not in families, not entry.has_reader))  # recordings first
+        notices.append(f"Skipped {counted(len(skipped), 'file')} with no steps: {listed(e.name for e in skipped)}.")
     return pieces
 
 
-def _family(name: str) -> str:
-    """What the names of a series of recordings have in common."""
-    return re.sub(r"\d+", "#", name)
-
-
-def _read_group(name: str, group: list[Entry], options: Options, notices: list[str]) -> list[Piece]:
-    with ExitStack() as stack, files.blaming(name):
-        if len(group) > 1:
-            found = read_table(_as_columns(name, group, stack, options), options)
-        elif partitions := dict(re.findall(r"([^/=]+)=([^/]*)/", name)):
-            found = _read_partition(group[0].path, partitions, stack, options, notices)
-        else:
-            found = read_whole(group[0].path, stack, options, notices)
-    for piece in found:
-        if isinstance(piece, Steps):
-            piece.name = f"{name}, {piece.name}" if piece.name else name
-            piece.about.locate = str  # the file is closed, and its text needn't be kept
-    return found
-
-
-def _read_partition(
-    path: Path, partitions: dict[str, str], stack: ExitStack, options: Options, notices: list[str]
-) -> list[Piece]:
-    """A partitioned Parquet dataset keeps a column in the names of its folders, such as `episode=3`."""
-    table = _open(path, stack, options.allow_pickle) if files.reader_of(path) == "arrow" else None
-    if not isinstance(table, Table):
-        return read_whole(path, stack, options, notices)
-    count = max(map(len, table.columns.values()), default=0)
-    for column, value in partitions.items():
-        table.columns.setdefault(column, Column.of(np.full(count, value, object)))
-    return read_table(table, options)
-
-
-def _tables(entries: list[Entry], options: Options) -> dict[str, list[Entry]]:
-    """The files of each table, by its name. Most tables are one file. Beside `actions.npy`, each file is a column."""
-
-    def owner(entry: Entry) -> str | None:
-        """The folder in which a file, or a folder above it, is named as the action."""
-        *folders, _ = parts = entry.stem.split("/")
-        for depth, part in enumerate(parts):
-            plain = names.numbered(part)[0]
-            if plain in options.action_keys or names.matching([plain], names.ACTIONS[:1]):
-                return "".join(f"{folder}/" for folder in folders[:depth])
-        return None
-
-    owners = {entry: owner(entry) for entry in entries}
-    folders = set(owners.values())
-    members: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        above = ["", *(entry.name[: index + 1] for index, character in enumerate(entry.name) if character == "/")]
-        members[next((folder for folder in reversed(above) if folder in folders), entry.name)].append(entry)
-
-    tables: dict[str, list[Entry]] = defaultdict(list)
-    for folder, group in members.items():
-        actions = [entry for entry in group if owners[entry] is not None]
-        kinds = {entry.path.suffix for entry in actions}
-        has_columns = any(
-            owners[entry] is None and (entry.path.suffix in kinds or entry.path.suffix not in _SIDECARS)
-            for entry in group
-        )
-        is_numbered = any(names.numbered(entry.stem.removeprefix(folder))[1] is not None for entry in actions)
-        for entry in group:
-            number = names.numbered(entry.stem.removeprefix(folder))[1]
-            is_sidecar = entry.path.suffix in _SIDECARS and entry.path.suffix not in kinds
-            if not (actions and has_columns) or is_sidecar or (is_numbered and number is None):
-                tables[entry.name] = [entry]
-            else:
-                tables[f"{folder}*{number}*" if is_numbered else f"{folder}*"].append(entry)
-    return {group[0].name if len(group) == 1 else name: group for name, group in tables.items()}
-
-
-def _as_columns(name: str, group: list[Entry], stack: ExitStack, options: Options) -> Table:
-    """One table from files that each hold a column, or a few, named after the file."""
-    folder, _, number = name.partition("*")
-    merged = Table({})
-    for entry in group:
-        stem = entry.stem.removeprefix(folder)
-        stem = names.numbered(stem)[0] if number else stem
+def _read_groups(
+    groups: list[Group], options: Options, notices: list[str]
+) -> tuple[list[Piece], set[Entry], dict[Entry, ValueError]]:
+    """The steps, the files that they came from, and why each other group gave none, by its first file."""
+    pieces: list[Piece] = []
+    read: set[Entry] = set()
+    refusals: dict[Entry, ValueError] = {}
+    size = 0
+    for group in groups:
         try:
-            with files.blaming(entry.name.removeprefix(folder)):
-                table = _open(entry.path, stack, options.allow_pickle)
+            found = _read_group(group, options, notices)
+        except ValueError as error:
+            if not isinstance(error, NoSteps) and (
+                len(group.entries) > 1 or not group.entries[0].may_be_sidecar(set())
+            ):
+                raise
+            refusals[group.entries[0]] = error
+            continue
+        pieces += found
+        read.update(group.entries)
+        size += sum(array.nbytes for piece in found if isinstance(piece, Steps) for array in piece.arrays.values())
+        require_memory(size // 2)  # what is held is copied once more, when the pieces are joined
+    return pieces, read, refusals
+
+
+def _read_group(group: Group, options: Options, notices: list[str]) -> list[Piece]:
+    first = group.entries[0]
+    with ExitStack() as stack, files.blaming(group.name):
+        if len(group.entries) > 1:
+            found: Table | Episodes | list[Path] = _as_columns(group, stack, options.allow_pickle)
+        else:
+            found = _open(first.path, stack, options.allow_pickle)
+        if isinstance(found, Table) and found.is_shard:
+            _add_partitions(found, first.name)
+        pieces = _read_opened(found, options, notices)
+    for piece in pieces:
+        if isinstance(piece, Steps) and group.name:
+            piece.name = f"{group.name}, {piece.name}" if piece.name else group.name
+            piece.split = huggingface.declared_split(first.path)
+        if isinstance(piece, Steps):
+            piece.about.locate = at_row  # the file is closed, and its text needn't be kept
+    return pieces
+
+
+def _add_partitions(table: Table, name: str) -> None:
+    """A partitioned Parquet dataset keeps a column in the names of its folders, such as `episode=3`."""
+    for column, value in re.findall(r"([^/=]+)=([^/]*)/", name):
+        if table.columns:
+            table.columns.setdefault(column, Column.of(np.full(max(map(len, table.columns.values())), value, object)))
+
+
+def _as_columns(group: Group, stack: ExitStack, allow_pickle: bool) -> Table:
+    """One table from files that each hold a column, or a few. They are named after their file."""
+    merged = Table({})
+    for entry in group.entries:
+        stem, name = group.column_name(entry), entry.name.removeprefix(group.folder)
+        try:
+            with files.blaming(name):
+                table = _open(entry.path, stack, allow_pickle)
         except NoSteps:
             table = None
         if not isinstance(table, Table) or not table.columns:
-            merged.left_out.append(entry.name.removeprefix(folder))
+            merged.left_out.append(name)
             continue
         merged.decimal_comma |= table.decimal_comma
         for inner, column in table.columns.items():
-            if inner == BARE or len(table.columns) == 1:
+            is_only = len(table.columns) == 1
+            if names.matching([inner], names.ACTIONS[:1]) and (is_only or not names.matching([stem], names.ACTIONS)):
+                merged.columns[inner] = column
+            elif inner == BARE or is_only:
                 merged.columns[stem] = column
             elif names.is_bookkeeping(inner) and not names.role(stem):  # such as each file's own timestamps
                 merged.columns.setdefault(inner, column)

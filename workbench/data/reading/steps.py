@@ -12,7 +12,7 @@ from workbench.data.reading import cells, names
 from workbench.data.reading.assembly import FLAGS, VECTORS, convert
 from workbench.data.reading.boundaries import Arrays, find_ends
 from workbench.data.reading.columns import Finder, Roles, assign
-from workbench.data.reading.formats import imitation, ogbench, rlds
+from workbench.data.reading.formats import drq, imitation, ogbench, rlds
 from workbench.data.reading.layouts import flat, groups, nested
 from workbench.data.reading.options import Options
 from workbench.data.reading.picking import named_parts, parts_from_columns
@@ -29,9 +29,10 @@ class Steps:
     observation_names: tuple[str, ...]
     action_names: tuple[str, ...]
     about: Table  # all but the columns
+    bad_rows: int
+    first_fault: str
     name: str = ""  # its place in the source, if that has several
-    bad_rows: int = 0
-    first_fault: str = ""
+    split: str = ""  # the split that the source puts it in
 
     def __len__(self) -> int:
         return len(self.arrays["actions"])
@@ -74,8 +75,7 @@ def read_steps(table: Table, options: Options) -> Steps:
     left_out = [name for name in (*table.columns, *table.left_out) if name not in mentioned]
     about = replace(table, columns={}, marks={}, finals=None, notices=[*notices, *table.notices], left_out=left_out)
     action_names = _value_names(reader.shapes["actions"])
-    faults = reader.count_bad_rows(), reader.first_fault
-    return Steps(arrays, roles, parts, observation_names, action_names, about, "", *faults)
+    return Steps(arrays, roles, parts, observation_names, action_names, about, reader.bad_rows, reader.first_fault)
 
 
 def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
@@ -88,7 +88,7 @@ def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
     unrolled = nested.unroll(table, action, observation, options.layout)
     if unrolled.columns is table.columns:
         unrolled = flat.drop_padding(flat.mark_episodes(unrolled, action), action, observation)
-    return rlds.declare(ogbench.declare(unrolled), action)
+    return rlds.declare(ogbench.declare(drq.declare(unrolled)), action)
 
 
 def _value_names(shapes: Mapping[str, tuple[int, ...]]) -> tuple[str, ...]:
@@ -120,7 +120,8 @@ class _Reader:
             arrays["bad"] = self.bad.get(steps, np.zeros(steps, bool))
         return _spread_over_episodes(arrays)
 
-    def count_bad_rows(self) -> int:
+    @property
+    def bad_rows(self) -> int:
         return sum(int(bad.sum()) for bad in self.bad.values())
 
     def _rows(self, name: str, role: str) -> tuple[np.ndarray, Locate]:
@@ -179,8 +180,8 @@ def _spread_over_episodes(arrays: Arrays) -> Arrays:
     ends = find_ends(others | {"observations": arrays["observations"]}, None, [])
     lengths = np.array([steps]) if ends is None else np.diff(np.flatnonzero(ends), prepend=-1)
     for role in short:
-        if len(arrays[role]) == len(lengths):
-            arrays[role] = spread(role, arrays[role], lengths)
+        if len(arrays[role]) in (1, len(lengths)):
+            arrays[role] = spread(role, arrays[role], lengths if len(arrays[role]) > 1 else [steps])
         elif role == "successes":
             del arrays[role]
     return arrays

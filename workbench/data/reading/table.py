@@ -156,9 +156,20 @@ def stack(
 
 
 def _covers_episode(name: str, column: Column, length: int) -> bool:
-    """Whether a column is one flag or id for the whole episode."""
+    """Whether a column is one flag, id or length for the whole episode."""
     is_single = not column.shape or (column.shape == (1,) and length > 1)
-    return is_single and names.role(name) not in (None, "rewards", "steps")
+    is_length = names.matching([name], names.LENGTHS)
+    return is_single and (bool(is_length) or names.role(name) not in (None, "rewards", "steps"))
+
+
+def tells_of_episode(name: str, value: np.ndarray) -> bool:
+    """Whether a single value is an episode's length, or says how it ended. Others, such as settings, say nothing."""
+    if value.ndim or value.dtype.kind not in "biuf":
+        return False
+    plain = names.numbered(name.rpartition("/")[2])[0]
+    if names.role(plain) in names.END_FLAGS:
+        return value.dtype == bool
+    return value in (0, 1) if names.role(plain) == "successes" else bool(names.matching([plain], names.LENGTHS))
 
 
 def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:

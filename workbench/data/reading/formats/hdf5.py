@@ -12,8 +12,7 @@ import numpy as np
 
 from workbench.data.reading import names
 from workbench.data.reading.formats import d3rlpy, maniskill, robomimic
-from workbench.data.reading.formats.objects import is_outcome_flag
-from workbench.data.reading.table import IMAGE, Column, NoSteps, Table, stack
+from workbench.data.reading.table import IMAGE, Column, NoSteps, Table, stack, tells_of_episode
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
@@ -27,7 +26,7 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     singles = {name: column for name, column in found.items() if not column.shape}
     table = Table({name: column for name, column in found.items() if column.shape})
     for name, column in singles.items():
-        if names.role(name) and is_outcome_flag(name, value := np.asarray(column.read())):
+        if column.is_numeric and tells_of_episode(name, value := np.asarray(column.read())):
             table.columns[name] = Column.of(value.reshape(1))
     d3rlpy.declare(table, singles)
     return table
@@ -99,12 +98,12 @@ def _links(group: h5py.Group) -> set[str]:
 
 
 def _columns(group: h5py.Group) -> dict[str, Column]:
-    """Each dataset or field of one, and an attribute that tells of success, as Isaac Lab writes."""
-    columns = {}
+    """Each dataset or field of one, and the attributes that tell of an episode, as Isaac Lab's `success` does."""
+    columns: dict[str, Column] = {}
     for path in sorted(_links(group), key=lambda path: path.split("/")):
         if not isinstance(dataset := group.get(path), h5py.Dataset):
-            continue
-        if h5py.check_vlen_dtype(dataset.dtype) == np.uint8:
+            columns |= {} if dataset is None else _attributes(dataset, f"{path}/")
+        elif h5py.check_vlen_dtype(dataset.dtype) == np.uint8:
             columns[path] = IMAGE
         elif dataset.dtype.names:
             for field in dataset.dtype.names:
@@ -114,10 +113,13 @@ def _columns(group: h5py.Group) -> dict[str, Column]:
                 )
         else:
             columns[path] = Column(dataset.shape or (), dataset.dtype, partial(_read, dataset))
-    for name in group.attrs:
-        if names.role(name) == "successes" and is_outcome_flag(name, value := np.asarray(group.attrs[name])):
-            columns.setdefault(name, Column.of(value))
-    return columns
+    return columns | {name: column for name, column in _attributes(group, "").items() if name not in columns}
+
+
+def _attributes(group: h5py.Group, prefix: str) -> dict[str, Column]:
+    wanted = [name for name in group.attrs if names.role(name) == "successes" or name == "length"]
+    values = {f"{prefix}{name}": np.asarray(group.attrs[name]) for name in wanted}
+    return {name: Column.of(value) for name, value in values.items() if tells_of_episode(name, value)}
 
 
 def _read(dataset: h5py.Dataset) -> np.ndarray:

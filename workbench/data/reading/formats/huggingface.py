@@ -14,7 +14,7 @@ _SHARD = re.compile(r"(.*?)(\d+)-of-(\d+)(.*?)(\.\w+)")
 def require_complete(folder: Path) -> None:
     """Refuse a folder that lacks a split that its `dataset_dict.json` lists, or one of `data-00000-of-00003`."""
     present = {path.name for path in folder.iterdir()}
-    missing = [split for split in declared_splits(folder) if split not in present]
+    missing = [split for split in _splits(folder) if split not in present]
     series: dict[tuple[str, str], set[int]] = {}
     for name in present:
         if (shard := _SHARD.fullmatch(name)) and shard[5] in (".arrow", ".parquet") and not name.startswith("cache-"):
@@ -29,7 +29,12 @@ def require_complete(folder: Path) -> None:
         )
 
 
-def declared_splits(folder: Path) -> list[str]:
+def declared_split(path: Path) -> str:
+    """The split that a file of a saved DatasetDict is in. Empty for any other file."""
+    return path.parent.name if path.parent.name in _splits(path.parent.parent) else ""
+
+
+def _splits(folder: Path) -> list[str]:
     if not (path := folder / "dataset_dict.json").is_file():
         return []
     with blaming(path.name):

@@ -12,6 +12,11 @@ from workbench.data.reading.table import IMAGE, SPLIT, Table
 
 
 def is_dataset(folder: Path) -> bool:
+    """Whether a folder is a dataset, or the `data` folder of one."""
+    return _has_info(folder) or (folder.name == "data" and _has_info(folder.parent))
+
+
+def _has_info(folder: Path) -> bool:
     info = folder / "meta" / "info.json"
     return info.is_file() and b'"features"' in info.read_bytes()
 
@@ -19,6 +24,8 @@ def is_dataset(folder: Path) -> bool:
 def read(folder: Path, files: ExitStack, allow_pickle: bool) -> Table:
     from workbench.data.reading.formats import arrow
 
+    is_whole = _has_info(folder)  # its `data` folder is how to ask for just what is there
+    folder = folder if is_whole else folder.parent
     with blaming("meta/info.json"):
         info = json.loads((folder / "meta" / "info.json").read_bytes())
     shards = [path for path in data_files(folder / "data") if path.suffix.lower() in READERS["arrow"]]
@@ -27,7 +34,7 @@ def read(folder: Path, files: ExitStack, allow_pickle: bool) -> Table:
     table = arrow.read_shards(shards, folder, allow_pickle)
     episodes = table.columns["episode_index"].read().ravel()
     for unit, found in (("episodes", len(np.unique(episodes))), ("frames", len(episodes))):
-        if (promised := info.get(f"total_{unit}", found)) != found:
+        if (promised := info.get(f"total_{unit}", found)) != found and is_whole:
             raise ValueError(
                 f"meta/info.json promises {promised:,} {unit}, and the files under data/ hold {found:,}. "
                 f"Finish the download or the recording. To load just what is there, pass {folder / 'data'}."

@@ -1,6 +1,7 @@
 """Python objects: DataFrames, dicts of arrays, and lists of steps or of episodes, as records or as tuples."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass, replace
 from itertools import chain
@@ -10,12 +11,14 @@ import numpy as np
 
 from workbench.data.reading import names
 from workbench.data.reading.formats import rllib
-from workbench.data.reading.table import BARE, Column, Table, array
+from workbench.data.reading.table import BARE, Column, Table, array, tells_of_episode
 
 
 def to_table(source: object, allow_pickle: bool = False) -> Table:
     """Columns from a table, a mapping of arrays, or a list of steps or of episodes. Arrays are not copied."""
     table = Table({})
+    source = list(source) if isinstance(source, deque) else source
+    source = getattr(source, "tensors", source) if _fields(source) is None else source  # of torch's TensorDataset
     depth = _depth_of_tuples(source)
     for name, leaf in _leaves(source if depth is None else _as_records(source, depth), BARE):
         values = rllib.unpack(name, array(leaf), allow_pickle)
@@ -25,7 +28,7 @@ def to_table(source: object, allow_pickle: bool = False) -> Table:
             raise ValueError(f'Two columns are named "{name}". Rename one.')
         elif values.ndim and (name or values.size):
             table.columns[name] = Column.of(values)
-        elif is_outcome_flag(name, values):
+        elif tells_of_episode(name, values):
             table.columns[name] = Column.of(values.reshape(1))
     return table if depth is None else _with_named_fields(table, depth)
 
@@ -36,14 +39,6 @@ def copied(table: Table) -> Table:
         name: replace(each, read=each.read().copy) if each.is_numeric else each for name, each in table.columns.items()
     }
     return replace(table, columns=columns)
-
-
-def is_outcome_flag(name: str, value: np.ndarray) -> bool:
-    """Whether a single value says how the file's episode ended. Other single values, such as settings, say nothing."""
-    role = names.role(name)
-    if role == "successes":
-        return value.ndim == 0 and value.dtype.kind in "biuf" and value in (0, 1)
-    return role in names.END_FLAGS and value.ndim == 0 and value.dtype == bool
 
 
 def _depth_of_tuples(value: object, depth: int = 0) -> int | None:

@@ -25,16 +25,17 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
     samples = {mark: [row for _, row in islice(_records(path, mark), SAMPLE)] for mark in "\t;|, "}
     delimiter = max(samples, key=lambda mark: _plausibility(samples[mark], mark))
     sample, width = samples[delimiter], _width(samples[delimiter])
-    header, start = _header(sample, width)
+    header, start = _header(sample, width) if width or not sample else _label_column(sample)
     if not any(map(any, sample[start:])):
         raise NoSteps("There are no steps: found no rows of numbers, separated by commas, tabs or spaces.")
     decimal_comma = _has_decimal_commas(sample[start:], delimiter)
+    count = max(len(header), *map(len, sample[start:]))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning), np.errstate(over="ignore"):
         chunks = pd.read_csv(
             path,
             sep=r"\s+" if delimiter == " " else delimiter,
             decimal="," if decimal_comma else ".",
-            names=range(max(len(header), *map(len, sample[start:]))),
+            names=range(count),
             skiprows=start,
             skip_blank_lines=False,  # so that the index counts records
             skipinitialspace=True,
@@ -44,7 +45,10 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
             chunksize=50_000,
         )
         exact = [index for index, name in enumerate(header) if names.role(name) in ("episode_ids", "steps")]
-        frame = pd.concat(_compact(chunk, exact) for chunk in files.enter_context(chunks))
+        try:
+            frame = pd.concat(_compact(chunk, exact) for chunk in files.enter_context(chunks))
+        except pd.errors.ParserError:
+            raise ValueError(_broken_record(path, delimiter, start, count)) from None
     records, columns = frame.index, {}
 
     def locate(row: int) -> str:
@@ -63,6 +67,15 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
             name = name or (f"Unnamed: {position}" if header else str(position))
             columns[name] = Column.of(values.to_numpy(None if is_used else object))
     return Table(columns, locate=locate, decimal_comma=decimal_comma)
+
+
+def _broken_record(path: Path, delimiter: str, start: int, count: int) -> str:
+    """What pandas couldn't split: a row with too many cells, or else the last, whose quote is never closed."""
+    line = start + 1
+    for line, row in islice(_records(path, delimiter), start, None):
+        if len(row) > count:
+            return f"line {line}: more cells than the {count} above. Put quotes around cells that hold the delimiter."
+    return f"line {line}: a quote here or on the next line is never closed. Close or remove it."
 
 
 def _compact(chunk: pd.DataFrame, exact: list[int]) -> pd.DataFrame:
@@ -119,6 +132,12 @@ def _header(rows: Rows, width: int) -> tuple[list[str], int]:
     row = rows[candidates[-1]]
     header = [cell.lstrip("# ") for cell in row[row[0] == "#" and _filled(row) > width : _filled(row)]]  # np.savetxt
     return header, candidates[-1] + 1
+
+
+def _label_column(rows: Rows) -> tuple[list[str], int]:
+    """`_header`, for a file with no numbers. It holds steps only as one column of labels, under the action's name."""
+    is_named = len(rows[0]) == 1 and names.matching(rows[0], names.ACTIONS[:1])
+    return (rows[0], 1) if is_named else ([], len(rows))
 
 
 def _has_decimal_commas(rows: Rows, delimiter: str) -> bool:

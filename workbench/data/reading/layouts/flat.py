@@ -1,10 +1,11 @@
 """Tables that already have a row a step, but whose episodes or padding are told by other arrays."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from workbench.data.arrays import counted, listed, rows
+from workbench.data.arrays import listed, rows
 from workbench.data.reading import names
 from workbench.data.reading.table import Column, Table, spread, starts_of, truth_values, whole_numbers
 
@@ -15,7 +16,8 @@ def mark_episodes(table: Table, action: str) -> Table:
     short = {name: column for name, column in table.columns.items() if 0 < len(column) < steps}
     for patterns in (names.LENGTHS, names.END_INDICES, names.START_INDICES):
         for name in names.matching(short, patterns):
-            if (values := whole_numbers(short[name])) is not None:
+            is_one_length = patterns is names.LENGTHS and len(short[name]) == 1  # maybe a total, or a time limit
+            if not is_one_length and (values := whole_numbers(short[name])) is not None:
                 claims[name] = _lengths(name, values, patterns, steps)
     if not claims:
         return table
@@ -50,18 +52,27 @@ def drop_padding(table: Table, action: str, observation: str | None) -> Table:
     steps = len(table.columns[action])
     if observation is None or not table.columns[observation].is_numeric or len(table.columns[observation]) != steps:
         return table
-    for name in names.matching(table.columns, names.MASKS):
-        column = table.columns[name]
-        mask = truth_values(column) if len(column) == steps and column.is_scalar else None
-        if mask is None or mask.all() or not mask.any():
-            continue
-        real = mask.ravel() != ("pad" in name.lower() and not mask.flat[0])
-        if _is_filler(rows(table.columns[observation].read()), ~real):
+    for name, real in _masks(table, steps):
+        if real.any() and not real.all() and _is_filler(rows(table.columns[observation].read()), ~real):
             columns = {other: each for other, each in table.columns.items() if other != name}
             marks = table.marks | {"cuts": np.append(~real[1:], True)}
-            notice = f"Dropped {counted((~real).sum(), 'row')} of padding, going by {name}."
+            notice = f"Dropped the padding, going by {name}."
             return replace(table, columns=columns, marks=marks).noting(notice).where(real)
     return table
+
+
+def _masks(table: Table, steps: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The rows that are real, going by each mask, and by each length that the file or its episodes give."""
+    for name in names.matching(table.columns, names.MASKS):
+        column = table.columns[name]
+        if len(column) == steps and column.is_scalar and (mask := truth_values(column)) is not None:
+            yield name, mask.ravel() != ("pad" in name.lower() and not mask.flat[0])
+    for name in names.matching(table.columns, names.LENGTHS):
+        if len(table.columns[name]) in (1, steps) and (length := whole_numbers(table.columns[name])) is not None:
+            starts = truth_values(table.columns["episode_starts"]) if "episode_starts" in table.columns else None
+            row = np.arange(steps)
+            first = 0 if starts is None or starts.shape != row.shape else np.maximum.accumulate(row * starts)
+            yield name, row - first < length
 
 
 def _is_filler(observations: np.ndarray, masked: np.ndarray) -> bool:

@@ -73,8 +73,11 @@ def _unroll_grid(table: Table, grid: Grid, action: str, layout: Layout | None) -
     restarts = any(starts[:, 1:].any() for starts in grid.of_role("episode_starts"))
     ends_early = grid.lone_flags[:, :-1].any() and any(map(names.is_next, grid.columns))
     is_stream = not is_padded and (is_time or restarts or ends_early or grid.lone_flags.sum(axis=1).max() > 1)
-    columns = {name: column for name, column in grid.columns.items() if name not in claims}
-    return _stacked(replace(table, columns=columns, notices=notices), action, lengths, spans, is_stream)
+    # A flag with a value an env, such as CleanRL's `next_done`, is about a step that isn't in the arrays.
+    stray = [name for name, each in grid.columns.items() if is_time and names.role(name) and len(each.shape) == 1]
+    columns = {name: column for name, column in grid.columns.items() if name not in (*claims, *stray)}
+    table = replace(table, columns=columns, notices=notices, left_out=[*table.left_out, *stray])
+    return _stacked(table, action, lengths, spans, is_stream)
 
 
 def _stacked(table: Table, action: str, lengths: list[int], spans: list[slice] | None, is_stream: bool) -> Table:
