@@ -37,12 +37,47 @@ def test_clean_data_has_no_findings(actions):
             "11 = 1",
         ),
         ({"reward": EPISODES % 2}, "varied_returns", "top_fraction"),
+        ({"reward": np.zeros(600)}, "constant_rewards", "always 0"),
+        ({"action": NOISE, "goal": X + NOISE / 4}, "action_leak", "in goal - x."),
+        ({"action": np.c_[CLASSES > 0, X > 0], "z": 3.0 * (CLASSES > 0)}, "action_leak", "in z."),
+        ({"z": 1.7e9 + np.arange(600) / 2}, "lost_precision", "in z."),
+        ({"z": 48.85837 + NOISE.cumsum() * 1e-6}, "lost_precision", "in z."),
+        ({"action": np.array(["caf\u00e9", "cafe\u0301", "tea"])[CLASSES]}, "similar_labels", r"'cafe\u0301'"),
+        ({"action": CLASSES * (NOISE > 0.8)}, "class_imbalance", "algo.class_weight=balanced"),
+        ({"action": np.c_[CLASSES > 0, NOISE > 1.5]}, "class_imbalance", "action[1]=0 in 9"),
     ],
 )
 def test_each_fault_is_found_alone(change, kind, words):
     (finding,) = read_dataset(CLEAN | change).check()
     assert json.loads(json.dumps(asdict(finding)))["kind"] == kind
     assert words in str(finding)
+
+
+@pytest.mark.parametrize(("lag", "noise", "is_leak"), [(3, 0.002, False), (0, 0.01, False), (0, 0, True)])
+def test_a_joint_that_follows_its_command_is_no_leak_but_a_copy_is(lag, noise, is_leak):
+    command = np.sin(np.arange(600 + lag) / 40)
+    data = read_dataset(CLEAN | {"action": command[lag:], "joint": command[:600] + noise * NOISE})
+    findings = {finding.kind: finding.serious for finding in data.check()}
+    assert findings == {"action_leak" if is_leak else "action_near_observation": is_leak, "repeated_actions": False}
+
+
+def test_following_the_advice_on_digits_keeps_them():
+    clock = 1.7e9 + np.arange(600) / 2
+    data = read_dataset(CLEAN | {"z": clock - clock[0]})
+    assert (data.check(), np.diff(data.observations[:, 2]).tolist()) == ([], [0.5] * 599)
+
+
+def test_a_constant_reward_that_counts_the_steps_survived_is_no_finding():
+    assert read_dataset(CLEAN | {"reward": np.ones(600), "terminated": np.arange(600) % 50 == 49}).check()
+    lengths = np.repeat(np.arange(12), [45, 55] * 6)
+    falls = {"reward": np.ones(600), "episode": lengths, "terminated": np.diff(lengths, append=12) > 0}
+    assert read_dataset(CLEAN | falls).check() == []
+
+
+def test_a_category_is_checked_like_any_column():
+    cells = RNG.integers(9, size=(12, 51))
+    data = read_dataset({"obs": cells, "acts": cells[:, :-1] % 2, "terminal": np.ones(12, bool)})
+    assert (data.parts["obs"].kind, data.check()) == ("category", [])
 
 
 def test_a_column_that_varies_outside_the_sample_is_not_constant():

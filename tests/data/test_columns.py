@@ -196,3 +196,27 @@ def test_a_named_env_that_does_not_fit_is_dropped_with_a_notice():
     data = read(env="CartPole-v1")
     assert data.env is None
     assert "names CartPole-v1" in data.notices[-1]
+
+
+def test_a_word_inside_a_name_doesnt_drop_its_column():
+    data = read_dataset(
+        {
+            "observations": {"next_waypoint": X, "last_action": Y},
+            "next_observations": {"next_waypoint": Y, "last_action": X},
+            "action.gripper_distance": X,
+            "action.discount_wheel": Y,
+        }
+    )
+    assert data.observations.tolist() == data.actions.tolist() == XY.tolist()
+    assert data.next_observations.tolist() == XY[:, ::-1].tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"observations": ["obs"]}])
+def test_every_column_is_used_or_named(options):
+    unused = {"move_id": ACTION, "next_goal": Y, "q_value": Y, "who": ["me"] * 6, "gains": [1, 2], "info": {"z": Y}}
+    notices = " ".join(read_dataset({"obs": X, "action": ACTION} | unused, **options).notices)
+    assert "Left out move_id, next_goal, q_value, who, gains, info/z." in notices
+
+
+def test_the_user_picks_the_reward():
+    assert read_dataset({"x": X, "action": ACTION, "reward": X, "gain": Y}, rewards="gain").rewards.tolist() == Y

@@ -442,3 +442,61 @@ def test_bad_rows_are_counted_over_all_files_and_can_be_dropped(tmp_path, capsys
     assert wb.ContinuousReplayBuffer.from_episodes(data).contents().rewards.tolist() == [0, 1, 2, 0, 3, 4, 0, 3]
     assert main(["inspect", str(tmp_path), "--bad-rows", "drop", "--rewards", "obs_2", "--layout", "episodes"]) == 0
     assert "obs_2 as rewards" in capsys.readouterr().out
+
+
+def test_files_that_hold_steps_only_together(tmp_path):
+    for number, episode in zip(NUMBERS, EPISODES, strict=True):
+        save(tmp_path / f"take{number}/robot.csv", {"state": episode["obs"]})
+        save(tmp_path / f"take{number}/joystick.json", {"actions": episode["actions"], "buttons": [1]})
+    assert_the_episodes(read_dataset(tmp_path))
+
+
+def test_padded_files_that_give_their_length(tmp_path):
+    for number, episode in enumerate(EPISODES):
+        padded = {name: np.pad(array, ((0, 8 - len(array)), (0, 0))) for name, array in episode.items()}
+        save(tmp_path / "files" / f"{number}.npz", padded | {"length": LENGTHS[number]})
+        with h5py.File(tmp_path / "groups.hdf5", "a") as file:
+            file.update({f"demo_{number}/qpos": padded["obs"], f"demo_{number}/action": padded["actions"]})
+            file[f"demo_{number}"].attrs["length"] = LENGTHS[number]
+    assert_the_episodes(read_dataset(tmp_path / "files"))
+    assert_the_episodes(read_dataset(tmp_path / "groups.hdf5"))
+
+
+def test_drqs_actions_are_paired_with_the_row_before(tmp_path):
+    for number, episode in enumerate(EPISODES):
+        rewards = np.arange(LENGTHS[number] + 1.0)[:, None]
+        arrays = {
+            "observation": np.vstack([episode["obs"], [9, 9, 9]]),
+            "action": np.vstack([[0, 0], episode["actions"]]),
+        }
+        save(tmp_path / f"{number}.npz", arrays | {"reward": rewards, "discount": 1.0 * (rewards < 6)})
+    data = read_dataset(tmp_path)
+    assert_the_episodes(data)
+    assert (data.returns.tolist(), data.terminated.nonzero()[0].tolist()) == ([10, 21, 15], [9])
+
+
+def test_a_listed_file_is_never_skipped_for_being_unreadable(tmp_path):
+    paths = [save(tmp_path / name, each) for name, each in zip(("a.npz", "b.npz", "c.pkl"), EPISODES, strict=True)]
+    with pytest.raises(ValueError, match=r"c\.pkl.*allow_pickle=True"):
+        read_dataset(paths)
+    assert_the_episodes(read_dataset(paths, allow_pickle=True))
+
+
+def test_pandas_own_hdf5_is_refused_for_its_frame(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.attrs["PYTABLES_FORMAT_VERSION"], file.create_group("df").attrs["pandas_type"] = "2.1", "frame"
+    with pytest.raises(ValueError, match="Pass the DataFrame"):
+        read_dataset(tmp_path / "a.h5")
+    assert_the_episodes(read_dataset(frame(ALL | {"done": ENDS})))
+
+
+def test_robomimics_dones_are_its_successes(tmp_path):
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        for number, episode in enumerate(EPISODES):
+            dones = (np.arange(LENGTHS[number]) > 2) * (number != 1)
+            file.create_group(f"data/demo_{number}").update(episode | {"dones": dones})
+        file["data"].attrs["env_args"] = '{"env_name": "Lift"}'
+    data = read_dataset(tmp_path / "a.hdf5")
+    assert_the_episodes(data)
+    assert (data.successes.tolist(), data.terminated.nonzero()[0].tolist()) == ([True, False, True], [3, 14])
+    assert data.bootstrap_ends.nonzero()[0].tolist() == [13]

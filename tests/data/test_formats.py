@@ -343,6 +343,25 @@ def test_real_datasets(shared, name, episodes, steps, mean_return, terminated):
     assert data.discrete == ("cartpole" in name or "rllib" in name)
 
 
+def test_push_t(shared):
+    pytest.importorskip("zarr")
+    data = read_dataset(shared / "pusht/pusht_cchi_v7_replay.zarr")
+    assert (data.num_episodes, len(data), data.obs_dim, data.action_dim) == (206, 25_650, 5, 2)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("storage", "column"), [("hdf5", "observations/_index_1"), ("parquet", "observations.1")])
+def test_a_minari_part_is_found_under_its_stored_name(tmp_path, monkeypatch, storage, column):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    box, flags = gymnasium.spaces.Box(-9, 9, (1,)), [False, True]
+    parts = (WITH_FINAL[0][:, :1], WITH_FINAL[0][:, 1:])
+    episode = minari.data_collector.EpisodeBuffer(None, None, None, parts, ACTIONS[:2], [1, 2], flags, flags)
+    spaces = {"observation_space": gymnasium.spaces.Tuple([box, box]), "action_space": box}
+    minari.create_dataset_from_buffers("mine-v0", [episode], data_format=storage, **spaces)
+    assert read_dataset("mine-v0", observations=[column]).observations.tolist() == OBS[:2, 1:].tolist()
+
+
 def test_a_real_csv_with_no_header(shared):
     data = read_dataset(shared / "csv/ce889_dataCollection_15k.csv", observations=[0, 1], actions=[2, 3])
     assert (len(data), data.obs_dim, data.action_dim, data.num_episodes) == (15_041, 2, 2, 0)

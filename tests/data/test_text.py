@@ -106,6 +106,8 @@ def test_long_episode_ids_keep_their_digits(read):
         (vectors([1, 2], [1, 2], [1, 2]).replace('"', ""), "line 2: more cells .* quotes"),
         (CLEAN.replace("y", "x"), 'Two columns are named "x"'),
         ("step,x,action\n0,1,0\n?,2,1\n0,3,1\n", 'line 3, column "step"'),
+        (CLEAN + "4,5,1,1,0\n" * 300 + "4,5,1,1,0,9\n", "line 305: more cells"),
+        (CLEAN + "4,5,1,1,0\n" * 300 + '4,"5,1,1,0\n', "line 305: a quote"),
         (HEADER, "no steps"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -113,3 +115,11 @@ def test_long_episode_ids_keep_their_digits(read):
 def test_a_bad_file_is_refused_with_the_place(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("row", ["n/a,1,0,1,0", "1,inf,0,1,0", "1,1,,1,0", "1,1,0,1,2", "1,1,0", HEADER])
+def test_dropping_a_bad_row_gives_the_clean_files_steps(read, row):
+    text = CLEAN.replace("\n3,", f"\n{row}\n3,")
+    with pytest.raises(ValueError, match=r'line 4.* 1 of 4 rows.*bad_rows="drop"'):
+        read(text)
+    assert read(text, bad_rows="drop").fingerprint() == read(CLEAN).fingerprint()

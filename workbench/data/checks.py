@@ -203,10 +203,10 @@ def _action_range(data: Episodes, rows: Rows) -> Iterator[Finding]:
 
 
 def _rewards(data: Episodes, rows: Rows) -> Iterator[Finding]:
-    """A constant reward still tells something if episodes terminate, since it then counts the steps survived."""
+    """A constant reward counts the steps survived, which has a meaning in an env, or if episodes terminate."""
     if data.rewards is None or np.ptp(data.rewards[rows]) or np.ptp(data.rewards):
         return
-    if data.rewards[0] == 0 or not (data.terminated.any() and np.ptp(data.lengths)):
+    if data.rewards[0] == 0 or not (data.env or (data.terminated.any() and np.ptp(data.lengths))):
         advice = "Offline RL and top_fraction then have nothing to go by. Check it, or pick a column with rewards=."
         yield Finding("constant_rewards", False, f"The reward never varies: it is always {data.rewards[0]:g}.", advice)
 

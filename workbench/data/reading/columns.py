@@ -130,7 +130,9 @@ def _guess(table: Table, visible: list[str], steps: int, notices: list[str]) -> 
     lengths = [name for name in lengths if len(table.columns[name]) < steps or "episode_starts" in table.columns]
     candidates = named or [name for name in possible if not names.is_bookkeeping(name) and name not in lengths]
     observed = [name for name in candidates if not _is_text(table.columns[name])]
-    if observed and not named:
+    if not named and all(len(table.columns[name]) < steps for name in observed):
+        return []
+    if not named:
         notices.append(f"No column is named as the observation, so it is: {listed(observed, 40)}.")
     return observed or named
 

@@ -46,7 +46,7 @@ def load_dataset(
 ) -> Episodes:
     """Read demonstrations, and show what was understood and any serious findings.
 
-    `source` is "cartpole", "pendulum", a file, a folder, a glob, a list of paths, a Minari id, a DataFrame, a dict of
+    `source` is a built-in's name, a file, a folder, a glob, a list of paths, a Minari id, a DataFrame, a dict of
     arrays, or a list of steps or of episodes. `env` is an id (with `env_kwargs`), a spec, an env, or a function that
     makes one.
 
