@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from workbench.data.envs import (
-    fitting,
-    slalom,  # noqa: F401  # which registers itself
-)
+from workbench.data.envs import fitting
 from workbench.data.envs.facts import EnvFacts
 from workbench.data.envs.loop import rollout_returns
 from workbench.data.envs.recording import collect

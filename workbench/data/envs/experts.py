@@ -7,7 +7,6 @@ from functools import cache
 
 import numpy as np
 
-from workbench.data.envs import slalom
 from workbench.data.envs.recording import collect
 from workbench.data.episodes import Episodes
 
@@ -38,6 +37,8 @@ def swing_up(observation: np.ndarray) -> list[float]:
 
 def carve(observation: np.ndarray) -> int:
     """Take the turn that ends nearest to the middle of the lane."""
+    from workbench.data.envs import slalom
+
     progress, position = observation.tolist()
     off_centre = slalom.centre(progress + 1 / slalom.STEPS) - position
     return 1 + min(max(round(off_centre / slalom.TURN), -1), 1)
@@ -46,7 +47,7 @@ def carve(observation: np.ndarray) -> int:
 EXPERTS = {
     "cartpole": Expert("CartPole-v1", balance, 20),
     "pendulum": Expert("Pendulum-v1", swing_up, 50),
-    "slalom": Expert(slalom.ID, carve, 50),
+    "slalom": Expert("workbench/Slalom-v0", carve, 50),
 }
 
 

@@ -17,6 +17,9 @@ def remembering(found: Lookups) -> Iterator[None]:
     """
     from gymnasium.envs import registration
 
+    # It registers itself. Doing that only once an env is made spares reading a file the import of Gymnasium.
+    from workbench.data.envs import slalom  # noqa: F401
+
     def remembered(look_up: Callable[[str], Any]) -> Callable[[str], Any]:
         def find(name: str) -> Any:
             if name not in found:
