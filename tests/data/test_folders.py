@@ -500,3 +500,10 @@ def test_robomimics_dones_are_its_successes(tmp_path):
     assert_the_episodes(data)
     assert (data.successes.tolist(), data.terminated.nonzero()[0].tolist()) == ([True, False, True], [3, 14])
     assert data.bootstrap_ends.nonzero()[0].tolist() == [13]
+
+
+def test_ids_that_come_back_in_another_file_are_other_episodes(tmp_path):
+    columns = ALL | {"episode": np.array([1, 2, 1])[IDS], "time": 1.7e9 + np.arange(15) / 10}
+    for name, rows in (("a", slice(4)), ("b", slice(4, 15))):
+        save(tmp_path / f"{name}.csv", {column: array[rows] for column, array in columns.items()})
+    assert_the_episodes(read_dataset(tmp_path))

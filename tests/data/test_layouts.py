@@ -1,5 +1,6 @@
 """Arrays are read by their own evidence: padding, axes, numbers, and the flags that end only the bootstrap."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -340,3 +341,11 @@ def test_dropped_rows_cut_episodes_that_have_final_observations():
     assert (data.lengths.tolist(), data.successes.tolist()) == ([2, 3, 5], [True, True, False])
     assert np.isnan(data.next_observations).all(axis=1).nonzero()[0].tolist() == [1, 9]
     assert data.next_observations[4].tolist() == OBS[0, 6].tolist()
+
+
+def test_a_group_an_episode_has_said_what_a_step_is(tmp_path):
+    boards, moves = RNG.normal(size=(5, 2, 3)), RNG.integers(3, size=(5, 2))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({f"demo_{n}/{name}": each for n in range(2) for name, each in (("obs", boards), ("action", moves))})
+    data = read_dataset(tmp_path / "a.h5", action_kind="multi")
+    assert (data.lengths.tolist(), data.obs_dim, data.action_dim) == ([5, 5], 6, 2)

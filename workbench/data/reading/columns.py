@@ -71,48 +71,54 @@ def _named(item: str, columns: Mapping[str, Column]) -> list[str]:
     return exact or loose or group or names.matching(member, names.OBSERVATIONS) or member
 
 
-def assign(table: Table, given: Roles, notices: list[str]) -> Roles:
-    """Every role that the columns of a table with a row a step can fill, beside those that the user has `given`."""
+def assign(table: Table, given: Roles, notices: list[str]) -> tuple[Roles, list[str]]:
+    """The roles in a table with a row a step, beside those that the user has `given`, and the images left out."""
     columns, acted = table.columns, given["actions"]
     if both := set(acted) & set(given.get("observations", ())):
         raise ValueError(f"{listed(sorted(both))} can't be in both the observation and the action.")
     if missing := [name for group in given.values() for name in group if name not in columns]:
         raise ValueError(f"{listed(missing)} must have a row for each step, as {acted[0]} has. Pick other columns.")
     roles = {role: [name] for role, name in table.roles.items()} | given
-    taken = {*table.parts, *table.observations, *(name for group in roles.values() for name in group)}
-    free = [name for name in columns if name not in taken]
-    steps = len(columns[acted[0]])
-    for role, patterns in names.ONE_VALUE_A_STEP.items():
-        if role in names.SHORTHAND and names.matching(acted, names.ACTIONS[-1:]):
-            patterns = [*patterns, f"{names.SHORTHAND[role]}(_t)?"]
-        found = [] if role in roles else _preferring_steps(free, patterns, columns, steps)[:1]
-        if found and role in ("steps", "env_ids") and (columns[found[0]].is_image or _is_text(columns[found[0]])):
-            continue  # a video's `frame`, a `time` that is a date, an `env_id` that is a name
-        if found:
-            roles[role] = found
-            free.remove(found[0])
-
-    present = [name for name in free if not names.is_next(name)]
     declared = [name for name in table.parts or table.observations if name not in acted]
-    chosen = roles.pop("observations", None)
-    images = [name for name in chosen or [*declared, *present] if _is_image(table, name)]
-    if images:
+    taken = {*declared, *(name for group in roles.values() for name in group)}
+    roles |= _one_value_a_step(table, roles, [name for name in columns if name not in taken])
+    taken.update(name for group in roles.values() for name in group)
+    free = [name for name in columns if name not in taken]
+    present = [name for name in free if not names.is_next(name)]
+
+    offered = given.get("observations", [*declared, *present])
+    if images := [name for name in offered if _is_image(table, name)]:
         notices.append(f"Left out images, which aren't supported: {listed(images, 40)}.")
-    if chosen is None:
-        visible = [name for name in declared or present if name not in images]
-        chosen = (
-            [name for name in visible if not _is_text(columns[name])]
-            if declared
-            else _guess(table, visible, steps, notices)
-        )
-    if not (observed := [name for name in chosen if name not in images]):
+    if "observations" in given:
+        observed = [name for name in offered if name not in images]
+    elif declared:
+        observed = [name for name in declared if name not in images and not _is_text(columns[name])]
+    else:
+        observed = _guess(table, [name for name in present if name not in images], len(columns[acted[0]]), notices)
+    if not observed:
         reason = f"{listed(images)}: images aren't supported, and there is no other" if images else "There is no"
         refusal = ValueError if images else NoSteps
         raise refusal(f"{reason} observation. The columns are: {listed(columns, 40)}. Pass observations=[...].")
     twins = {names.quantity(name): name for name in free if names.is_next(name) and not columns[name].is_image}
     if all(names.quantity(name) in twins for name in observed):
         roles["next_observations"] = [twins[names.quantity(name)] for name in observed]
-    return {"observations": observed} | roles | {"images": images}
+    roles.pop("observations", None)
+    return {"observations": observed} | roles, images
+
+
+def _one_value_a_step(table: Table, known: Roles, free: list[str]) -> Roles:
+    """The reward, the flags, the ids and the counter, by their names."""
+    columns, acted, roles = table.columns, known["actions"], {}
+    for role, patterns in names.ONE_VALUE_A_STEP.items():
+        if role in names.SHORTHAND and names.matching(acted, names.ACTIONS[-1:]):
+            patterns = [*patterns, f"{names.SHORTHAND[role]}(_t)?"]
+        found = [] if role in known else _preferring_steps(free, patterns, columns, len(columns[acted[0]]))[:1]
+        if found and role in ("steps", "env_ids") and (columns[found[0]].is_image or _is_text(columns[found[0]])):
+            continue  # a video's `frame`, a `time` that is a date, an `env_id` that is a name
+        if found:
+            roles[role] = found
+            free.remove(found[0])
+    return roles
 
 
 def _preferring_steps(among: list[str], patterns: list[str], columns: Mapping[str, Column], steps: int) -> list[str]:

@@ -23,17 +23,21 @@ def join(pieces: list[Steps]) -> Steps:
     """One after another. Columns meet by name, and a file ends an episode unless the next one is seen to go on."""
     model = pieces[0]
     for piece in pieces:
-        _align(piece, model)
-    notices = list(dict.fromkeys(notice for piece in pieces for notice in piece.about.notices))
-    lengths = np.array([len(piece) for piece in pieces])
+        _align_columns(piece, model)
+        _check_rows(piece, model)
+    notices = _one_of_each(notice for piece in pieces for notice in piece.about.notices)
+    lengths, splits = np.array([len(piece) for piece in pieces]), _splits(pieces)
     roles = _shared_roles(pieces, notices)
-    marks = _file_marks(pieces, roles, lengths, notices)
+    marks = _split_marks(splits, lengths)
+    if "episode_ids" in roles:
+        _renumber(pieces, range(len(pieces)) if _ids_are_local(pieces) else splits)
+    else:
+        marks |= _end_marks(pieces, splits, lengths, notices)
+
     arrays: Arrays = {}
     for role in roles:  # one role at a time, so that the pieces' memory is freed on the way
-        parts = [piece.arrays.pop(role, None) for piece in pieces]
-        arrays[role] = np.concatenate(
-            [np.zeros(n, bool) if each is None else each for each, n in zip(parts, lengths, strict=True)]
-        )
+        unraised = (np.zeros(length, bool) for length in lengths)
+        arrays[role] = np.concatenate([piece.arrays.pop(role, no) for piece, no in zip(pieces, unraised, strict=True)])
     arrays |= {role: arrays.get(role, False) | mark for role, mark in marks.items()}
 
     places, stops = [piece.name for piece in pieces], lengths.cumsum()
@@ -43,20 +47,29 @@ def join(pieces: list[Steps]) -> Steps:
         return f"{places[index]}, row {row - stops[index] + lengths[index]}"
 
     left_out = list(dict.fromkeys(name for piece in pieces for name in piece.about.left_out))
-    sources = {role: group for piece in reversed(pieces) for role, group in piece.roles.items() if role in arrays}
     return replace(
         model,
         arrays=arrays,
-        roles=sources,
+        roles={role: group for piece in reversed(pieces) for role, group in piece.roles.items() if role in arrays},
         about=replace(model.about, notices=notices, left_out=left_out, locate=locate),
         bad_rows=sum(piece.bad_rows for piece in pieces),
         first_fault=next((placed(piece.name, piece.first_fault) for piece in pieces if piece.first_fault), ""),
     )
 
 
-def _align(piece: Steps, model: Steps) -> None:
+def _one_of_each(notices: Iterable[str]) -> list[str]:
+    """The first of the notices that differ only in their numbers, as those of thousands of files may."""
+    kinds: dict[str, str] = {}
+    for notice in dict.fromkeys(notices):
+        kinds.setdefault(re.sub(r"[\d,]+", "", notice), notice)
+    return list(kinds.values())
+
+
+def _align_columns(piece: Steps, model: Steps) -> None:
     """Put a piece's columns in the model's order, or refuse what can't be one dataset."""
     alone = "Load only the files that belong together, as a glob or a list"
+    if piece.about.env and model.about.env and str(piece.about.env) != str(model.about.env):
+        raise ValueError(f"{piece.name} is from {piece.about.env}, and {model.name} from {model.about.env}. {alone}.")
     for role, own, wanted in (
         ("observations", piece.observation_names, model.observation_names),
         ("actions", piece.action_names, model.action_names),
@@ -75,6 +88,10 @@ def _align(piece: Steps, model: Steps) -> None:
         for each in VECTORS if role == "observations" else (role,):
             if each in piece.arrays:
                 piece.arrays[each] = piece.arrays[each][:, order]
+
+
+def _check_rows(piece: Steps, model: Steps) -> None:
+    """Once the pieces are joined, a wrong number of rows could no longer be traced to its file."""
     extra, usual = (len(each.arrays["observations"]) - len(each) for each in (piece, model))
     is_marked = {"episode_starts", "episode_ids", "cuts", "steps", *names.END_FLAGS} & set(piece.arrays)
     if extra < 0 or (extra > 1 and not is_marked) or (extra > 0) != (usual > 0):
@@ -87,8 +104,6 @@ def _align(piece: Steps, model: Steps) -> None:
             raise ValueError(
                 f"{piece.name} has {len(array)} rows of {role} and {len(piece)} actions. Give one of each a step."
             )
-    if piece.about.env and model.about.env and str(piece.about.env) != str(model.about.env):
-        raise ValueError(f"{piece.name} is from {piece.about.env}, and {model.name} from {model.about.env}. {alone}.")
 
 
 def _shared_roles(pieces: list[Steps], notices: list[str]) -> list[str]:
@@ -102,47 +117,48 @@ def _shared_roles(pieces: list[Steps], notices: list[str]) -> list[str]:
     return shared
 
 
-def _file_marks(pieces: list[Steps], roles: list[str], lengths: np.ndarray, notices: list[str]) -> Arrays:
-    """What the files' own ends and names add: where episodes end, and which split each is in."""
-    splits = [piece.split or _split(piece.name) for piece in pieces]
-    has_splits = all(splits) and len(set(splits)) > 1
-    marks = {}
-    if has_splits:
-        marks = {f"{SPLIT}{name}": np.repeat(np.equal(splits, name), lengths) for name in dict.fromkeys(splits)}
-    if "episode_ids" in roles and (has_splits or _ids_are_local(pieces)):
-        _renumber(pieces, splits if has_splits and not _ids_are_local(pieces) else range(len(pieces)))
-    if "episode_ids" in roles:
-        return marks
-    starts = starts_of(lengths)
+def _split_marks(splits: list[str], lengths: np.ndarray) -> Arrays:
+    return {f"{SPLIT}{name}": np.repeat(np.equal(splits, name), lengths) for name in dict.fromkeys(splits) if name}
+
+
+def _end_marks(pieces: list[Steps], splits: list[str], lengths: np.ndarray, notices: list[str]) -> Arrays:
+    """Which files end an episode, where there are no ids to say."""
     if all(names.names_an_episode(piece.name) for piece in pieces):
-        return marks | {"episode_starts": starts}
+        return {"episode_starts": starts_of(lengths)}
     are_shards = all(_SHARD.search(names.key(piece.name)) for piece in pieces)
     has_inner_ends = any(map(_has_inner_ends, pieces))
     stops = np.array([not _goes_on(*pair, are_shards, has_inner_ends) for pair in pairwise(pieces)], bool)
-    if has_splits:
-        stops |= np.not_equal(splits[1:], splits[:-1])
+    stops |= np.array([before != after for before, after in pairwise(splits)], bool)
     if not stops.all():
         notices.append("The files were taken as parts of one table, so that episodes may span them.")
     elif not has_inner_ends and len(pieces) > 1:
         notices.append(f"Each of the {len(pieces):,} files or groups was taken as one episode.")
-    if stops.any():
-        marks["cuts"] = np.zeros(len(starts), bool)
-        marks["cuts"][lengths.cumsum()[:-1][stops] - 1] = True
-    return marks
+    cuts = np.zeros(lengths.sum(), bool)
+    cuts[lengths.cumsum()[:-1][stops] - 1] = True
+    return {"cuts": cuts} if stops.any() else {}
 
 
-def _split(name: str) -> str:
-    """The split that a file is in, going by its name or its folder's."""
-    return next((word for word in names.key(name).split("_") if word in names.SPLITS), "")
+def _splits(pieces: list[Steps]) -> list[str]:
+    """The split that each file is in, going by its name or its folder's. All empty, unless each has one."""
+    words = (names.key(piece.name).split("_") for piece in pieces)
+    named = (next((word for word in each if word in names.SPLITS), "") for each in words)
+    splits = [piece.split or name for piece, name in zip(pieces, named, strict=True)]
+    return splits if all(splits) and len(set(splits)) > 1 else [""] * len(pieces)
 
 
 def _ids_are_local(pieces: list[Steps]) -> bool:
     """Whether each file numbers its own episodes, as opposed to all sharing one numbering."""
     ids = [piece.arrays["episode_ids"] for piece in pieces]
-    if len({each[0] for each in ids}) == 1:
-        return not any(_counts_on(*pair) for pair in pairwise(pieces))
-    has_one_each = all((each == each[0]).all() for each in ids)
-    return has_one_each and all(before[0] != after[0] for before, after in pairwise(ids))
+    start_alike = len({each[0] for each in ids}) == 1
+    counters = [piece.arrays.get("steps", np.zeros(0)) for piece in pieces]
+    if any((np.diff(counter) == 1).any() for counter in counters):  # a counter settles the rest, when rows are grouped
+        return start_alike and len({tuple(counter[:1]) for counter in counters}) == 1
+    return start_alike or (_come_back(np.concatenate(ids)) and not any(map(_come_back, ids)))
+
+
+def _come_back(ids: np.ndarray) -> bool:
+    runs = ids[np.append(True, ids[1:] != ids[:-1])]
+    return len(np.unique(runs)) < len(runs)
 
 
 def _renumber(pieces: list[Steps], owners: Iterable[object]) -> None:
@@ -150,9 +166,8 @@ def _renumber(pieces: list[Steps], owners: Iterable[object]) -> None:
     numbers: dict[tuple[object, object], int] = {}
     for piece, owner in zip(pieces, owners, strict=True):
         distinct, inverse = np.unique(piece.arrays["episode_ids"], return_inverse=True)
-        piece.arrays["episode_ids"] = np.array(
-            [numbers.setdefault((owner, id_), len(numbers)) for id_ in distinct.tolist()]
-        )[inverse]
+        new_ids = [numbers.setdefault((owner, each), len(numbers)) for each in distinct.tolist()]
+        piece.arrays["episode_ids"] = np.array(new_ids)[inverse]
 
 
 def _has_inner_ends(piece: Steps) -> bool:
@@ -164,16 +179,12 @@ def _has_inner_ends(piece: Steps) -> bool:
     return any(marks.any() for marks in (*lowered, *started, *restarted))
 
 
-def _counts_on(before: Steps, after: Steps) -> bool:
-    if "steps" not in before.arrays or "steps" not in after.arrays:
-        return False
-    return bool(after.arrays["steps"][0] == before.arrays["steps"][-1] + 1)
-
-
 def _goes_on(before: Steps, after: Steps, are_shards: bool, has_inner_ends: bool) -> bool:
     """Whether an episode may go on from one file into the next. With no ids, each file is usually its own."""
     if not (are_shards or has_inner_ends) or "cuts" in before.arrays:
         return False
     if "next_observations" in before.arrays:
         return bool(np.allclose(before.arrays["next_observations"][-1], after.arrays["observations"][0]))
-    return _counts_on(before, after) or are_shards or before.about.is_shard
+    is_counted = "steps" in before.arrays and "steps" in after.arrays
+    counts_on = is_counted and bool(after.arrays["steps"][0] == before.arrays["steps"][-1] + 1)
+    return counts_on or are_shards or before.about.is_shard

@@ -20,6 +20,7 @@ from workbench.data.reading.steps import Steps, read_steps
 from workbench.data.reading.table import BARE, Column, NoSteps, Table, require_memory
 
 Piece = Steps | Episodes
+_MAIN_ROLES = [*names.OBSERVATIONS[:-1], *names.ACTIONS[:-1]]  # but not `s` and `a`, which may be anything
 
 
 def read_table(table: Table, options: Options) -> list[Piece]:
@@ -112,7 +113,7 @@ def _read_group(group: Group, options: Options, notices: list[str]) -> list[Piec
     first = group.entries[0]
     with ExitStack() as stack, files.blaming(group.name):
         if len(group.entries) > 1:
-            found: Table | Episodes | list[Path] = _as_columns(group, stack, options.allow_pickle)
+            found: Table | Episodes | list[Path] = _as_columns(group, stack, options)
         else:
             found = _open(first.path, stack, options.allow_pickle)
         if isinstance(found, Table) and found.is_shard:
@@ -134,25 +135,25 @@ def _add_partitions(table: Table, name: str) -> None:
             table.columns.setdefault(column, Column.of(np.full(max(map(len, table.columns.values())), value, object)))
 
 
-def _as_columns(group: Group, stack: ExitStack, allow_pickle: bool) -> Table:
-    """One table from files that each hold a column, or a few. They are named after their file."""
+def _as_columns(group: Group, stack: ExitStack, options: Options) -> Table:
+    """One table from files that each hold a column, or a few. They are named after their file, or by their own role."""
     merged = Table({})
     for entry in group.entries:
         stem, name = group.column_name(entry), entry.name.removeprefix(group.folder)
         try:
             with files.blaming(name):
-                table = _open(entry.path, stack, allow_pickle)
+                table = _open(entry.path, stack, options.allow_pickle)
         except NoSteps:
             table = None
         if not isinstance(table, Table) or not table.columns:
             merged.left_out.append(name)
             continue
         merged.decimal_comma |= table.decimal_comma
+        says_role = stem in options.action_keys or names.is_next(stem) or names.matching([stem], _MAIN_ROLES)
         for inner, column in table.columns.items():
-            is_only = len(table.columns) == 1
-            if names.matching([inner], names.ACTIONS[:1]) and (is_only or not names.matching([stem], names.ACTIONS)):
+            if not says_role and names.matching([inner], _MAIN_ROLES) and inner not in merged.columns:
                 merged.columns[inner] = column
-            elif inner == BARE or is_only:
+            elif inner == BARE or len(table.columns) == 1:
                 merged.columns[stem] = column
             elif names.is_bookkeeping(inner) and not names.role(stem):  # such as each file's own timestamps
                 merged.columns.setdefault(inner, column)

@@ -51,8 +51,7 @@ def read_steps(table: Table, options: Options) -> Steps:
     table = _with_a_row_a_step(table, given, options)
 
     notices: list[str] = []
-    roles = assign(table, given, notices)
-    images = roles.pop("images")
+    roles, images = assign(table, given, notices)
     used = [table.columns[name] for group in roles.values() for name in group]
     require_memory(sum(math.prod(column.shape) * max(4, column.dtype.itemsize) for column in used))
     reader = _Reader(table)
@@ -80,6 +79,7 @@ def read_steps(table: Table, options: Options) -> Steps:
 
 def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
     action = given["actions"][0]
+    # One column stands for the observation, as evidence of the layout: the one with most axes that isn't an image.
     others = [name for name in table.columns if name not in given["actions"] and not names.is_bookkeeping(name)]
     named = given.get("observations") or table.observations or names.matching(others, names.OBSERVATIONS) or others
     observation = max(
@@ -87,7 +87,8 @@ def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
     )
     unrolled = nested.unroll(table, action, observation, options.layout)
     if unrolled.columns is table.columns:
-        unrolled = flat.drop_padding(flat.mark_episodes(unrolled, action), action, observation)
+        unrolled = flat.mark_episodes(unrolled, action)
+    unrolled = flat.drop_padding(unrolled, action, observation)
     return rlds.declare(ogbench.declare(drq.declare(unrolled)), action)
 
 

@@ -50,10 +50,10 @@ def _lengths(name: str, values: np.ndarray, patterns: list[str], steps: int) -> 
 def drop_padding(table: Table, action: str, observation: str | None) -> Table:
     """Without the rows that a mask rules out, if they hold only filler. Otherwise the mask means something else."""
     steps = len(table.columns[action])
-    if observation is None or not table.columns[observation].is_numeric or len(table.columns[observation]) != steps:
+    if observation not in table.columns or not (column := table.columns[observation]).is_numeric or column.is_image:
         return table
     for name, real in _masks(table, steps):
-        if real.any() and not real.all() and _is_filler(rows(table.columns[observation].read()), ~real):
+        if real.any() and not real.all() and _is_filler(rows(column.read()), ~real):
             columns = {other: each for other, each in table.columns.items() if other != name}
             marks = table.marks | {"cuts": np.append(~real[1:], True)}
             notice = f"Dropped the padding, going by {name}."
@@ -77,6 +77,8 @@ def _masks(table: Table, steps: int) -> Iterator[tuple[str, np.ndarray]]:
 
 def _is_filler(observations: np.ndarray, masked: np.ndarray) -> bool:
     """Whether the masked rows are blank, or each repeats the masked row before it."""
+    if len(observations) != len(masked):
+        return False
     suspects = observations[masked]
     if (~suspects.any(axis=1) | np.isnan(suspects).all(axis=1)).all():
         return True

@@ -19,6 +19,9 @@ def unroll(table: Table, action: str, observation: str | None, layout: Layout | 
     layout, is_ragged = layout or table.layout, acts.dtype == object and len(acts.shape) == 1
     if not is_ragged and (len(acts.shape) == 1 or (acts.shape[1] == 1 and not table.layout)):
         return table
+    starts = table.columns.get("episode_starts")
+    if not layout and (table.parts or table.actions or (starts and starts.dtype == bool and len(starts.shape) == 1)):
+        return table  # the format has said what a step is
     first = _first_entries(table.columns, acts)
     if not first[action].shape:
         return table
@@ -30,7 +33,7 @@ def unroll(table: Table, action: str, observation: str | None, layout: Layout | 
     has_marks = any(names.role(name) for name in alike)
     has_padding = names.matching(table.columns, names.LENGTHS) or names.matching(alike, names.MASKS)
     if not (has_marks or (has_matrix and (has_padding or not may_be_one)) or (alike and (is_ragged or layout))):
-        if observation in alike and has_matrix and not table.parts:
+        if observation in alike and has_matrix:
             notice = (
                 f"Took each row of {list(acts.shape)} as one step's action. If the rows are episodes, pass "
                 "layout='episodes'. If the two axes count time and envs, pass layout='time'."
@@ -41,9 +44,8 @@ def unroll(table: Table, action: str, observation: str | None, layout: Layout | 
         lengths = [len(row) if row.ndim else 1 for row in map(array, acts.read())]
         return _stacked(table, action, lengths, None, is_stream=False)
     cached = {name: column if column is IMAGE else column.cached() for name, column in table.columns.items()}
-    return _unroll_grid(
-        table, Grid(cached, acts.shape[:2], observation if observation in alike else None), action, layout
-    )
+    grid = Grid(cached, acts.shape[:2], observation if observation in alike else None)
+    return _unroll_grid(table, grid, action, layout)
 
 
 def _first_entries(columns: dict[str, Column], acts: Column) -> dict[str, Column]:
@@ -89,17 +91,16 @@ def _stacked(table: Table, action: str, lengths: list[int], spans: list[slice] |
         if not lengths:
             raise ValueError("There are no steps: every one is marked as padding.")
         extras = {name: len(each) - width for name, each in first.items() if each.shape}  # 1 for a final observation
-        first = {
-            name: replace(each, shape=(lengths[0] + extras[name], *each.shape[1:]))
-            if extras.get(name) in (0, 1)
-            else each
-            for name, each in first.items()
-        }
+        extras = {name: extra for name, extra in extras.items() if extra in (0, 1)}
+        for name, extra in extras.items():
+            first[name] = replace(first[name], shape=(lengths[0] + extra, *first[name].shape[1:]))
 
     def pieces(name: str) -> Iterator[np.ndarray]:
         for index, entry in enumerate(map(array, entries[name].read())):
-            if not spans or (span := spans[index]).stop > span.start:
-                yield entry[span.start : span.stop + extras[name]] if spans and extras.get(name) in (0, 1) else entry
+            if not spans:
+                yield entry
+            elif (span := spans[index]).stop > span.start:
+                yield entry[span.start : span.stop + extras[name]] if name in extras else entry
 
     columns, marks = stack(first, lengths, pieces), {}
     has_ids = any(names.role(name) == "episode_ids" and each.shape for name, each in first.items())
