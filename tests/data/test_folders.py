@@ -507,3 +507,13 @@ def test_ids_that_come_back_in_another_file_are_other_episodes(tmp_path):
     for name, rows in (("a", slice(4)), ("b", slice(4, 15))):
         save(tmp_path / f"{name}.csv", {column: array[rows] for column, array in columns.items()})
     assert_the_episodes(read_dataset(tmp_path))
+
+
+def test_the_refusal_of_a_folder_is_that_of_its_recordings(tmp_path):
+    for name, episode in zip(("ana", "max", "zoe"), EPISODES, strict=True):
+        save(tmp_path / f"{name}.hdf5", {"qpos": episode["obs"], "command": episode["actions"]})
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"columns are: command \[\d, 2\], qpos"):
+            read_dataset(tmp_path)
+        save(tmp_path / "stats.pkl", {"mean": 1})
+    assert_the_episodes(read_dataset(tmp_path, actions=["command"]))

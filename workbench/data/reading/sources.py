@@ -63,16 +63,18 @@ def _read_entries(entries: list[Entry], options: Options, notices: list[str], as
     """A file that can't be read is refused, unless it looks like notes and the user hasn't listed it."""
     readable = [entry for entry in entries if entry.has_reader]
     pieces, read, refusals = _read_groups(folders.group_by_name(readable, options.action_keys), options, notices)
-    failures = {entry: error for entry, error in refusals.items() if not isinstance(error, NoSteps)}
-    if not pieces and not failures and (groups := folders.group_by_folder(readable)):
-        pieces, read, refusals = _read_groups(groups, options, notices)
-        failures = {entry: error for entry, error in refusals.items() if not isinstance(error, NoSteps)}
+    is_all_read = all(isinstance(error, NoSteps) for error in refusals.values())
+    if not pieces and is_all_read and (groups := folders.group_by_folder(readable)):
+        pieces, read, as_columns = _read_groups(groups, options, notices)
+        # An .npy file has no names but its own, so those are what the user has to choose from.
+        refusals = as_columns if pieces or any(entry.kind == ".npy" for entry in as_columns) else refusals
     if not pieces and refusals:  # the largest file is the likeliest to be the data
-        raise refusals[max(failures or refusals, key=lambda entry: entry.path.stat().st_size)]
+        raise refusals[max(refusals, key=lambda entry: entry.path.stat().st_size)]
     if not pieces:
         held = f"only {listed(entry.name for entry in entries)}" if entries else "no files"
         raise NoSteps(f"It holds {held}. Save the data as one of: {', '.join(files.BY_SUFFIX)}.")
 
+    failures = {entry: error for entry, error in refusals.items() if not isinstance(error, NoSteps)}
     kinds, families = {entry.kind for entry in read}, {entry.family for entry in read}
     for entry, error in failures.items():
         if entry.family in families or entry.path in asked_for or not entry.may_be_sidecar(kinds):
