@@ -1,6 +1,7 @@
 """Time and peak memory of `read_dataset`, beside the bare library reading the same arrays.
 
     python tests/benchmarks/loading.py [--seconds 5] [--cases hdf5:1000000 npz-files:1000000]
+    python tests/benchmarks/loading.py --growth
 
 A case is a kind and a number of steps. A "files" case is a folder with a file for each episode of 100 steps. Each
 reader gets a fresh process, with imports left out and the file in the page cache. Needs Linux, and about 3 GB
@@ -8,8 +9,10 @@ of memory and 1 GB of disk at ten million steps.
 """
 
 import argparse
+import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,7 +28,7 @@ import pyarrow.parquet as pq
 OBS_DIM, ACTION_DIM, EPISODE, FILE = 17, 6, 1000, 100
 CASES = [f"{kind}:1000000" for kind in ("npz", "hdf5", "hdf5+next", "hdf5-groups", "parquet", "csv")]
 CASES += ["jsonl:100000", "npz:10000000", "hdf5:10000000", "parquet:10000000"]
-CASES += [f"{kind}-files:{FILE * count}" for kind in ("npz", "hdf5") for count in (1000, 3000, 10_000)]
+CASES += ["npz-files:100000", "hdf5-files:100000"]
 
 
 def write(kind, steps, path):
@@ -116,12 +119,32 @@ def measure(reader, kind, path, budget):
     print(json.dumps([min(seconds), peaks[0], time.perf_counter() - start]))
 
 
+def growth():
+    """Processor seconds for a folder of ever more episode files, which other programs disturb less than the clock."""
+    from workbench.data.reading.loading import read_dataset
+
+    print("| files | seconds | milliseconds a file |\n|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        write("hdf5", FILE, model := Path(folder, ".model.hdf5"))
+        read_dataset(model)
+        for done, count in itertools.pairwise((0, 1000, 3000, 10_000)):
+            for number in range(done, count):
+                shutil.copyfile(model, Path(folder, f"episode_{number}.hdf5"))
+            start = time.process_time()
+            data = read_dataset(folder)
+            seconds = time.process_time() - start
+            print(f"| {data.num_episodes:,} | {seconds:.1f} | {1000 * seconds / count:.2f} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1.5, help="repeat each read for this long, and keep the best")
     parser.add_argument("--cases", nargs="+", default=CASES)
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--growth", action="store_true", help="show how a folder's time grows with its files")
     args = parser.parse_args()
+    if args.growth:
+        return growth()
     if args.measure:
         return measure(*args.measure, args.seconds)
     print("| format | steps | bare (s) | workbench (s) | ratio | bare peak | workbench peak | checks (s) |")

@@ -182,7 +182,7 @@ class _Request:
     def _about_bad_rows(self, steps: Steps) -> str:
         share = f"{steps.bad_rows:,} of {counted(len(steps), 'row')}"
         if steps.bad_rows >= len(steps):
-            raise ValueError(f"{steps.first_fault} Every row is bad. Pick other columns with observations=[...].")
+            raise ValueError(f"{steps.first_fault} Every row is bad, so pick other columns.")
         if self.options.bad_rows == "refuse":
             raise ValueError(f'{steps.first_fault} Bad rows: {share}. To go on without them, pass bad_rows="drop".')
         return f"Dropped {share} as bad. Episodes are cut short at each gap, so returns are those of the pieces."
