@@ -38,9 +38,9 @@ def measure(folder: str) -> dict[str, float]:
     seconds = {}
 
     def timed(name, call):
-        start = time.perf_counter()
+        start = time.process_time()
         result = call()
-        seconds[name] = time.perf_counter() - start
+        seconds[name] = time.process_time() - start
         return result
 
     for when in ("first call", "again"):
@@ -58,7 +58,7 @@ def main(repeats: int = 5) -> None:
         write_runs(Path(folder))
         command = [sys.executable, __file__, "--measure", folder]
         samples = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
-    print(f"1,000 runs, seconds: median (least to most) of {repeats} processes, none of which imported torch")
+    print(f"1,000 runs, CPU seconds: median (least to most) of {repeats} processes, none of which imported torch")
     for name in samples[0]:
         times = [sample[name] for sample in samples]
         print(f"{name:26}{statistics.median(times):6.2f}  ({min(times):.2f} to {max(times):.2f})")

@@ -29,6 +29,7 @@ th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; b
 .facts th { min-width: 8rem }
 pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 img { display: block; max-width: 100%; margin: 1.5rem 0 }
+@media (max-width: 30rem) { table { font-size: 11px } th, td { padding-right: .4rem } }
 """
 FRESH_EPISODES = 100
 VERDICTS = "<p><i>worse</i>: shown to be behind another. <i>best</i>: all others are worse. <i>tied</i>: neither.</p>"
@@ -78,6 +79,7 @@ def _what_was_trained(results: Results) -> Iterator[str]:
         else:
             row = "training"
         rows.setdefault(row, []).append(text if key == row else f"{name or key}={text}")
+    rows = dict(sorted(rows.items(), key=lambda row: "." in row[0]))  # the groups first
     swept = {key: ", ".join(categories(runs, [key]).cat.categories) for key in [*results.varied, "seed"]}
     yield "<h2>What was trained</h2>"
     yield "<h3>Fixed</h3>" + facts_table({row: ", ".join(parts) for row, parts in rows.items()})
