@@ -62,6 +62,7 @@ eval:
   seed: 1000
   metrics: null
 
+engine: auto
 fuse: true
 rerun: false
 workers: null

@@ -39,6 +39,7 @@ def batch_norm(inputs, outputs):
 SMALL = {"model.hidden": [16, 16], "batch_size": 64}
 LEARNERS = {
     "bc": {},
+    "bc in torch": {"engine": "torch"},
     "gru": {"model": "gru", "model.seq_len": 3, **SMALL},
     "gmm": {"model.head": "gmm"},
     "td3bc": {"algo": "td3bc", "steps_per_epoch": 5, **SMALL},
@@ -52,6 +53,7 @@ LEARNERS = {
     "own model": {"model": dropout},
 }
 DRAWING = {"flow": {"model.head": "flow", "model.history": 2, "model.chunk": 3, "model.flow_steps": 3}}
+DRAWING["flow in torch"] = DRAWING["flow"] | {"engine": "torch"}
 ALONE = {"own model with buffers": {"model": batch_norm}}
 
 
@@ -68,7 +70,7 @@ def learn(request, sweep, controls):
 
 
 def numbers(results):
-    return results.epochs.drop(columns=["seconds", "name", "fuse"])
+    return results.epochs.drop(columns=["seconds", "name", "fuse", "engine"])
 
 
 @pytest.mark.parametrize("learn", LEARNERS | ALONE, indirect=True)
@@ -90,7 +92,7 @@ def test_it_is_stored_compared_and_acts_as_it_was_validated(learn, controls):
 @pytest.mark.parametrize("learn", LEARNERS | DRAWING, indirect=True)
 def test_stacking_changes_nothing_but_rounding(learn, stack_sizes):
     axes = {"optimizer": ["adam", "sgd"], "optimizer.lr": 1e-3}
-    stacked, alone = learn(**axes), learn(**axes, name="alone", fuse=False)
+    stacked, alone = learn(**axes, engine="torch"), learn(**axes, name="alone", fuse=False)
     assert stack_sizes == [4] * 3 + [1] * 12
     pd.testing.assert_frame_equal(numbers(stacked), numbers(alone), rtol=1e-4)
 

@@ -61,6 +61,7 @@ MODELS = [("mlp", 4), (Residual, 4), (dropout, 4), (tied, 1), (lazy, 4), (Noisy,
 @pytest.mark.parametrize(("model", "together"), MODELS)
 def test_a_stacked_run_matches_itself_alone_over_100_updates(sweep, stack_sizes, capsys, model, together):
     axes = {"model": model, "seed": [0, 1], "optimizer": ["adam", "sgd"], "epochs": 1, "steps_per_epoch": 100}
+    axes["engine"] = "torch"
     stacked = sweep(**axes)
     assert set(stack_sizes) == {together}
     assert capsys.readouterr().err.count("one at a time") == (together == 1)
@@ -85,7 +86,7 @@ def test_gradients_are_those_of_the_plain_modules(factory):
 
 
 def test_wide_networks_train_alone_and_say_why_once(sweep, stack_sizes, capsys):
-    axes = {"model.hidden": [256, 256], "seed": [0, 1], "batch_size": [32, 64], "epochs": 1}
+    axes = {"model.hidden": [256, 256], "seed": [0, 1], "batch_size": [32, 64], "epochs": 1, "engine": "torch"}
     assert "over 50,000 weights" in sweep(**axes)[0].info["alone"]
     sweep(**axes)
     assert stack_sizes == [1] * 4
@@ -96,7 +97,7 @@ def test_a_stack_of_built_ins_that_raises_fails(sweep, monkeypatch):
     call = Stack.__call__
     monkeypatch.setattr(Stack, "__call__", lambda self, inputs: call(self, inputs) if len(inputs) == 1 else 1 / 0)
     with pytest.raises(RuntimeError, match="2 of 2 runs failed: ZeroDivisionError"):
-        sweep(seed=[0, 1])
+        sweep(seed=[0, 1], engine="torch")
 
 
 def test_the_gru_is_torchs():

@@ -61,7 +61,7 @@ def test_the_order_of_the_parts_changes_no_action(sweep, reaching):
 
 def test_an_envs_arguments_are_an_axis_and_reach_the_workers_and_the_policy(sweep):
     limits = [{"max_episode_steps": 3}, {"max_episode_steps": 5}]
-    results = sweep(dataset="pendulum", steps_per_epoch=1, workers=2, **{"dataset.env_kwargs": limits})
+    results = sweep(dataset="pendulum", steps_per_epoch=1, workers=2, engine="torch", **{"dataset.env_kwargs": limits})
     assert results.runs.length_mean.tolist() == [3, 5]
     assert [wb.load_policy(run.path).evaluate(1).length.item() for run in results] == [3, 5]
 
@@ -148,7 +148,10 @@ def test_an_env_that_raises_in_step_is_named_before_training(sweep, reaching, tm
 
 def test_an_env_that_cannot_be_sent_trains_here_and_says_why(sweep, reaching, capsys):
     lock = threading.Lock()
-    assert sweep(dataset=reaching.with_env(lambda: lock and reach()), workers=2).runs.length_mean.item() == 3
+    assert (
+        sweep(dataset=reaching.with_env(lambda: lock and reach()), workers=2, engine="torch").runs.length_mean.item()
+        == 3
+    )
     assert "can't be sent to another process (cannot pickle '_thread.lock'" in capsys.readouterr().err
 
 

@@ -120,7 +120,7 @@ def test_optuna_optimises_the_metric_named(sweep):
 
 
 def test_one_long_cohort_is_shared_among_the_workers():
-    composer, overrides = Composer(), ["seed=range(6)", "optimizer=adam,sgd", "epochs=1000"]
+    composer, overrides = Composer(), ["seed=range(6)", "optimizer=adam,sgd", "epochs=1000", "engine=torch"]
     planner = Planner({}, "")
     runs = planner.plan(composer.expand(composer.master(overrides, True), overrides))
     assert [[len(job.runs) for job in make_jobs(runs, workers)] for workers in (1, 2)] == [[12], [6, 6]]
@@ -138,7 +138,7 @@ def test_an_env_registered_here_reaches_the_workers_and_counts_as_code(sweep, mo
                 return np.zeros(3), reward, False, False, {}
 
         monkeypatch.setitem(gymnasium.registry, "Still-v0", EnvSpec("Still-v0", Still, max_episode_steps=4))
-        return sweep("dataset.env=Still-v0", workers=reward).runs.return_mean.item()
+        return sweep("dataset.env=Still-v0", workers=reward, engine="torch").runs.return_mean.item()
 
     assert (returns(1), returns(2)) == (4, 8)
 

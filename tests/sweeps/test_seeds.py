@@ -8,6 +8,7 @@ from workbench.cli import main
 
 # One rate learns nothing, and the other two are as good as equal.
 RACE = {"optimizer.lr": [1e-9, 1e-2, 1.001e-2], "seed": range(3), "max_seeds": 8, "objective": "val_loss", "workers": 1}
+RACE["engine"] = "torch"
 
 
 def test_only_tied_settings_get_further_seeds_and_they_train_as_a_stack(sweep, stack_sizes):

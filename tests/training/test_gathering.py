@@ -35,14 +35,15 @@ def test_asking_the_expert_beats_cloning_in_one_sweep(dagger):
 
 @pytest.mark.parametrize("model", ["mlp", "gru"])
 def test_each_run_of_a_stack_gathers_and_learns_its_own_data(dagger, stack_sizes, model):
-    stacked, alone = dagger(seed=[0, 1], model=model), dagger(seed=[0, 1], model=model, name="alone", fuse=False)
+    stacked = dagger(seed=[0, 1], model=model, engine="torch")
+    alone = dagger(seed=[0, 1], model=model, name="alone", fuse=False)  # the MLP is compiled
     assert stack_sizes[:3] == [2, 2, 2]
     assert stacked.runs.labels.nunique() == 2
     pd.testing.assert_frame_equal(numbers(stacked), numbers(alone), rtol=1e-4)
 
 
 def test_without_a_fixed_budget_an_epoch_is_one_pass_over_all_the_data(dagger, capsys):
-    rows = dagger(seed=[0, 1], steps_per_epoch=None, batch_size=8).epochs.query("seed == 0")
+    rows = dagger(seed=[0, 1], steps_per_epoch=None, batch_size=8, engine="torch").epochs.query("seed == 0")
     assert rows.step.tolist() == np.ceil((10 + rows.labels) / 8).cumsum().tolist()
     assert "set steps_per_epoch to stack them" in capsys.readouterr().err
 

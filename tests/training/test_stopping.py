@@ -39,9 +39,9 @@ def test_the_best_epoch_is_kept_and_its_own_rollouts_are_reported(overfit, model
 
 
 def test_patience_stops_each_run_of_a_stack_by_itself(overfit, stack_sizes):
-    whole = overfit(seed=[0, 1])
+    whole = overfit(seed=[0, 1], engine="torch")
     stack_sizes.clear()
-    patient = overfit(seed=[0, 1], patience=[2, 4])
+    patient = overfit(seed=[0, 1], patience=[2, 4], engine="torch")
     assert set(stack_sizes) == {4}
     for run in patient:
         errors = [row["val_error"] for row in whole[run.config["seed"]].epochs]

@@ -57,6 +57,7 @@ def masked_mean(values: Tensor, mask: Tensor | None) -> Tensor:
 
 class Bc:
     stackable = True
+    compilable = True
 
     def __init__(self, learner: Learner) -> None:
         self.learner, self._head = learner, learner.head

@@ -48,6 +48,7 @@ class Housekeeping(Keys):
 
     name: FolderName
     output_dir: Text
+    engine: Literal["auto", "compiled", "torch"] = "auto"
     fuse: Flag
     rerun: Flag
     workers: Count | None

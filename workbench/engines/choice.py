@@ -1,13 +1,59 @@
 """Which engine trains a task, and whether its runs can train together. Both are settled before any run trains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from workbench.engines.engine import Engine, Task
+from workbench.engines.recipe import Recipe
+from workbench.models.signature import Signature
+
+EngineName = Literal["compiled", "torch"]
+
+
+def choose_engine(recipe: Recipe, signature: Signature) -> EngineName:
+    if recipe.engine == "torch":
+        return "torch"
+    obstacle = obstacle_to_compiling(recipe, signature)
+    if obstacle and recipe.engine == "compiled":
+        raise ValueError(f"engine=compiled can't train this run, because {obstacle}. Use engine=auto.")
+    return "torch" if obstacle else "compiled"
+
+
+def obstacle_to_compiling(recipe: Recipe, signature: Signature) -> str | None:
+    """Why only torch can train this run. None if the compiled engine can."""
+    if recipe.device != "cpu":
+        return f"device={recipe.device} needs torch"
+    if not _is_compilable(recipe.algo.algorithm):
+        return f"algo={recipe.algo.name} needs torch"
+    if recipe.algo.options().loss is not None:
+        return "a loss of your own (algo.loss) needs torch"
+    if not _is_compilable(type(recipe.model)):
+        return f"model={recipe.model.name} needs torch"
+    if getattr(recipe.model, "dropout", 0):
+        return "model.dropout draws from torch's generator"
+    if not _is_compilable(type(signature.make_head())):
+        if signature.actions.squashed:
+            return "the squashed actions of the run that it starts from need torch"
+        return f"model.head={recipe.head.head} needs torch"
+    return None
+
+
+def _is_compilable(part: object) -> bool:
+    """Each class says so itself. A subclass doesn't inherit it, since it may compute something else."""
+    return bool(getattr(part, "__dict__", {}).get("compilable"))
+
+
+def load_engine(name: EngineName) -> None:
+    """Bring in the engine's libraries. A limit on threads reaches only those that are loaded."""
+    if name == "compiled":
+        from workbench.engines.compiled.kernel import load_kernel
+
+        load_kernel()
 
 
 def reason_to_train_alone(task: Task) -> str | None:
-    """Why the task's runs can't be one stack. None if they can."""
+    """Why the task's runs can't be one of torch's stacks. None if they can."""
     if len(task.recipes) == 1:
         return None
     if not task.recipe.algo.stackable:
@@ -20,8 +66,16 @@ def reason_to_train_alone(task: Task) -> str | None:
 
 
 @contextmanager
-def open_engine(task: Task, threads: int = 1) -> Iterator[Engine]:
-    from workbench.engines.pytorch.engine import TorchEngine, arithmetic
+def open_engine(
+    task: Task, threads: int = 1, name: EngineName = "torch", tick: Callable[[], None] = lambda: None
+) -> Iterator[Engine]:
+    """The compiled engine calls `tick` many times a second, since no signal reaches it on another thread."""
+    if name == "compiled":
+        from workbench.engines.compiled.engine import CompiledEngine
 
-    with arithmetic(threads):
-        yield TorchEngine(task)
+        yield CompiledEngine(task, tick)
+    else:
+        from workbench.engines.pytorch.engine import TorchEngine, arithmetic
+
+        with arithmetic(threads):
+            yield TorchEngine(task)

@@ -7,10 +7,12 @@ from itertools import pairwise
 import psutil
 
 from workbench.data.scales import network_inputs
+from workbench.engines.choice import EngineName, choose_engine
 from workbench.engines.recipe import Recipe
 from workbench.models.signature import Signature
 
 STEP_SECONDS, WEIGHT_SECONDS = 4e-4, 2e-10  # an update's fixed cost, and a weight's on one example
+COMPILED_STEP_SECONDS, COMPILED_WEIGHT_SECONDS = 5e-6, 1e-10
 # Bytes. A weight has a gradient and the optimizer's two moments, and is copied for a checkpoint. A unit's value is kept
 # for the backward pass, beside its gradient. An index is drawn as 64 bits, and kept as 32.
 WEIGHT_BYTES, UNIT_BYTES, INDEX_BYTES, INPUT_BYTES = 32, 12, 16, 8
@@ -21,6 +23,7 @@ class Cost:
     """A model of the user's own is taken to be as large as `model.hidden` says."""
 
     recipe: Recipe
+    engine: EngineName
     layers: tuple[int, ...]  # the widths, from the inputs to the outputs
     steps: int  # in the training split
     inputs: int  # that one observation comes to
@@ -31,7 +34,7 @@ class Cost:
         inputs, _ = network_inputs(signature.parts, recipe.model.inputs)
         head = signature.make_head()
         layers = (signature.network_inputs(len(inputs)), *recipe.model.hidden, head.outputs)
-        return Cost(recipe, layers, train_steps, len(inputs), head.extra_inputs)
+        return Cost(recipe, choose_engine(recipe, signature), layers, train_steps, len(inputs), head.extra_inputs)
 
     @property
     def sequence(self) -> int:
@@ -59,6 +62,8 @@ class Cost:
     def seconds(self, runs: int) -> float:
         """For a stack of this many such runs."""
         updates = self.recipe.epochs * math.ceil(self.draws / self.batch_size)
+        if self.engine == "compiled":
+            return runs * updates * (COMPILED_STEP_SECONDS + COMPILED_WEIGHT_SECONDS * self.arithmetic)
         passes = self.recipe.algo.networks * self.sequence
         return updates * passes * (STEP_SECONDS + WEIGHT_SECONDS * runs * self.arithmetic)
 

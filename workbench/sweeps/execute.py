@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from workbench.engines.choice import load_engine
 from workbench.runs import store
 from workbench.runs.records import Record
 from workbench.runs.sweep import open_sweep
@@ -20,6 +21,7 @@ from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import PlannedRun, Planner
 from workbench.sweeps.progress import Progress
 from workbench.sweeps.seeds import check_limit, further_runs
+from workbench.sweeps.threads import Threads
 from workbench.sweeps.train import Tick, train_job
 from workbench.sweeps.trials import try_out
 from workbench.sweeps.workers import Workers, obstacle_to_sending
@@ -83,11 +85,12 @@ def train_configs(
             for job in make_jobs(runs, workers)
             if (left := [run for run in job.runs if run.path in unfinished])
         ]
-        fitting = max(1, free_memory() // max(job.run_bytes * len(job.runs) for job in jobs))
+        for engine in {job.engine for job in jobs}:  # once, and not in each of a launcher's jobs
+            load_engine(engine)
         show = partial(watch, partial(_records_so_far, runs)) if watch else None
         try:
             with Progress(list(unfinished.values()), show) as progress:
-                _train_jobs(planner, jobs, min(workers, len(jobs), fitting), launcher, progress.tick)
+                _train_jobs(planner, jobs, workers, launcher, progress.tick)
         except OSError:
             runs[0].require_sweep()  # the cause, where the folder has gone
             raise
@@ -134,6 +137,12 @@ def _tell(planner: Planner) -> None:
 
 
 def _train_jobs(planner: Planner, jobs: Sequence[Job], workers: int, launcher: Launcher | None, tick: Tick) -> None:
+    if not launcher:
+        _train_compiled([job for job in jobs if job.engine == "compiled"], workers, tick)
+        jobs = [job for job in jobs if job.engine != "compiled"]
+        if not jobs:
+            return
+    workers = _fitting(workers, [job.run_bytes * len(job.runs) for job in jobs])
     elsewhere = launcher is not None or _worth_workers(jobs, workers)
     if elsewhere and (obstacle := obstacle_to_sending(jobs)):
         if launcher:
@@ -149,6 +158,20 @@ def _train_jobs(planner: Planner, jobs: Sequence[Job], workers: int, launcher: L
     else:
         for job in jobs:
             train_job(job, tick)
+
+
+def _train_compiled(jobs: Sequence[Job], workers: int, tick: Tick) -> None:
+    threads = _fitting(workers, [job.run_bytes for job in jobs for _ in job.runs])
+    if threads > 1:
+        Threads().run(jobs, threads, tick)
+    else:
+        for job in jobs:
+            train_job(job, tick)
+
+
+def _fitting(workers: int, sizes: Sequence[int]) -> int:
+    """How many workers have something to do, and room for it, given each piece of work's bytes."""
+    return min(workers, len(sizes), max(1, free_memory() // max(sizes, default=1)))
 
 
 def _worth_workers(jobs: Sequence[Job], workers: int) -> bool:

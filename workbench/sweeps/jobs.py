@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 import psutil
 
 from workbench.config.run import deciding_keys
+from workbench.engines.choice import EngineName
 from workbench.sweeps.plan import PlannedRun
 
 LARGEST_STACK = {"cpu": 32, "cuda": 512}  # a CPU gains nothing beyond; each run also holds a lock's open file
 STACK_BYTES = 2**30  # more runs than fit in this are several stacks
 START_SECONDS = 2.5  # of a worker, which is mostly importing torch
 MOST_THREADS = 8
+OWN_KEYS = ("seed", "optimizer", "keep", "patience")  # in which the runs of a cohort may differ
 WIDE = 4e6  # weights times batch size from which a second thread pays
 
 
@@ -25,6 +27,10 @@ class Job:
 
     runs: Sequence[PlannedRun]
     threads: int = 1
+
+    @property
+    def engine(self) -> EngineName:
+        return self.runs[0].cost.engine
 
     @property
     def seconds(self) -> float:
@@ -48,7 +54,7 @@ def make_jobs(runs: Sequence[PlannedRun], workers: int) -> list[Job]:
     """The longest first. They follow from the sweep alone, not from its progress, so a resumed one has the same."""
     cohorts = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.recipe.optimizer.rule()):  # alike side by side
-        cohorts[_shared(run) if run.recipe.fuse else run.path].append(run)
+        cohorts[(run.cost.engine, shared_keys(run, OWN_KEYS)) if run.recipe.fuse else run.path].append(run)
 
     jobs = []
     for job in map(Job, cohorts.values()):
@@ -64,11 +70,16 @@ def make_jobs(runs: Sequence[PlannedRun], workers: int) -> list[Job]:
         jobs[:1] = longest.split(2)
 
     spare = max(1, min(workers, cores(), MOST_THREADS) // len(jobs))
-    return [replace(job, threads=spare) if job.runs[0].cost.arithmetic > WIDE else job for job in jobs]
+    return [replace(job, threads=spare) if _is_wide(job) else job for job in jobs]
 
 
-def _shared(run: PlannedRun) -> str:
-    """All that the runs of a cohort have in common."""
-    own = ("seed", "optimizer", "keep", "patience")
+def _is_wide(job: Job) -> bool:
+    """A compiled run keeps to one thread, so that its numbers never depend on how many there are."""
+    return job.engine == "torch" and job.runs[0].cost.arithmetic > WIDE
+
+
+def shared_keys(run: PlannedRun, own: Sequence[str]) -> str:
+    """All that decides a run, but for these keys and groups of keys."""
     keys = deciding_keys({key: value for key, value in run.config.items() if key not in own})
+    keys = {key: value for key, value in keys.items() if key not in own}
     return json.dumps([keys, run.info.data.fingerprint, run.info.code], sort_keys=True)

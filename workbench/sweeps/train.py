@@ -1,23 +1,26 @@
 """Train one job into the store, in whichever process it was sent to."""
 
+import operator
+import threading
 import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from weakref import WeakValueDictionary
 
 import filelock
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from workbench.data.envs.loop import EnvError
-from workbench.engines.choice import open_engine, reason_to_train_alone
+from workbench.engines.choice import load_engine, open_engine, reason_to_train_alone
 from workbench.engines.engine import Engine
 from workbench.models.policy import policy_arrays
 from workbench.runs.carrying import leave_state, shorter_run
 from workbench.runs.files import WriteError
 from workbench.runs.folder import Progress, RunWriter, read_progress
-from workbench.sweeps.jobs import Job
+from workbench.sweeps.jobs import OWN_KEYS, Job, shared_keys
 from workbench.sweeps.plan import PlannedRun
 from workbench.training import loop
 from workbench.training.cohort import Cohort, make_cohort
@@ -26,7 +29,26 @@ from workbench.training.trainee import Trainee
 UNSAVED_SECONDS = 2.0  # checkpoints are written when one more epoch would leave more than this unsaved
 SAVING_SHARE = 0.04  # and less often, where they would take more than this share of the time
 
-Tick = Callable[[], None]  # called between epochs
+# Runs that differ only in these have the same examples.
+APART_FROM_DATA = (*OWN_KEYS, "batch_size", "epochs", "steps_per_epoch", "model.hidden", "model.activation")
+
+Tick = Callable[[], None]  # called between epochs, or more often
+
+
+class Host:
+    """What jobs are given by whoever runs them. `threads` is how many one job may use."""
+
+    def __init__(self, tick: Tick, call: loop.Caller = operator.call, threads: int = 1) -> None:
+        self.tick, self.call, self.threads = tick, call, threads
+        self._cohorts: WeakValueDictionary[tuple[int, str], Cohort] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def cohort(self, run: PlannedRun) -> Cohort:
+        """A cohort with this run's examples. Jobs that train on the same ones at once share one copy."""
+        key = id(run.data), shared_keys(run, APART_FROM_DATA)
+        with self._lock:
+            cohort = self._cohorts[key] = self._cohorts.get(key) or make_cohort([run.recipe], run.data, run.start)
+        return cohort
 
 
 class _Member:
@@ -40,57 +62,67 @@ class _Member:
 
 
 def train_job(job: Job, tick: Tick = lambda: None) -> None:
+    """Train a job on this thread."""
+    load_engine(job.engine)
+    with threadpool_limits(job.threads, "blas"):
+        train_on(Host(tick, threads=job.threads), job)
+
+
+def train_on(host: Host, job: Job) -> None:
     """Runs that another sweep holds are waited for, and taken over if it dies."""
     waiting = list(job.runs)
     while waiting:
         # A policy that overflows is recorded as diverged, and needs no warning from NumPy besides.
-        with ExitStack() as locks, threadpool_limits(job.threads, "blas"), np.errstate(all="ignore"):
+        with ExitStack() as locks, np.errstate(all="ignore"):
             claimed = []
             for run in waiting:
                 with suppress(filelock.Timeout):
                     locks.enter_context(run.lock().acquire(blocking=False))
                     claimed.append(run)
             if unfinished := [run for run in claimed if not run.is_finished()]:
-                _train_runs(unfinished, job.threads, tick)
+                _train_runs(unfinished, host)
         waiting = [run for run in waiting if not any(run is other for other in claimed)]
         if waiting:
-            tick()
+            host.tick()
             time.sleep(0.2)
 
 
-def _train_runs(runs: Sequence[PlannedRun], threads: int, tick: Tick) -> None:
+def _train_runs(runs: Sequence[PlannedRun], host: Host) -> None:
     """Settle whether the runs stack, and then train together those that have reached the same epoch."""
-    cohort = make_cohort([run.recipe for run in runs], runs[0].data, runs[0].start)
-    if reason := reason_to_train_alone(cohort.task):
-        _train_alone(cohort, runs, reason, threads, tick)
+    cohort = host.cohort(runs[0])
+    if runs[0].cost.engine == "compiled":  # which gains nothing by stacking
+        _train_alone(cohort, runs, None, host)
+        return
+    if reason := reason_to_train_alone(cohort.of([run.recipe for run in runs]).task):
+        _train_alone(cohort, runs, reason, host)
         return
 
     stacks = defaultdict(list)
     for member in map(_Member, runs):
         stacks[len(member.trainee.rows)].append(member)
     for stack in stacks.values():
-        error = _attempt(cohort, stack, threads, tick)
+        error = _attempt(cohort, stack, host)
         if error and len(stack) > 1 and (any(runs[0].recipe.own_code()) or isinstance(error, EnvError)):
             # The user's code or env may fail for one run only, which mustn't cost the others.
             left = [member.run for member in stack if member.writer.is_open]
-            _train_alone(cohort, left, f"their stack raised {_summary(error)}", threads, tick)
+            _train_alone(cohort, left, f"their stack raised {_summary(error)}", host)
         elif error:
             _fail(stack, error)
 
 
-def _train_alone(cohort: Cohort, runs: Sequence[PlannedRun], reason: str, threads: int, tick: Tick) -> None:
+def _train_alone(cohort: Cohort, runs: Sequence[PlannedRun], reason: str | None, host: Host) -> None:
     for member in map(_Member, runs):
         member.writer.note(alone=reason)
-        if error := _attempt(cohort, [member], threads, tick):
+        if error := _attempt(cohort, [member], host):
             _fail([member], error)
 
 
-def _attempt(cohort: Cohort, stack: Sequence[_Member], threads: int, tick: Tick) -> Exception | None:
+def _attempt(cohort: Cohort, stack: Sequence[_Member], host: Host) -> Exception | None:
     """Train a stack to its end, or return what it raised. An error of the store's stops the whole sweep."""
     cohort = cohort.of([member.run.recipe for member in stack])
     try:
-        with open_engine(cohort.task, threads) as engine:
-            _train(cohort, engine, stack, tick)
+        with open_engine(cohort.task, host.threads, stack[0].run.cost.engine, host.tick) as engine:
+            _train(cohort, engine, stack, host)
     except WriteError:
         raise
     except Exception as error:
@@ -98,7 +130,7 @@ def _attempt(cohort: Cohort, stack: Sequence[_Member], threads: int, tick: Tick)
     return None
 
 
-def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], tick: Tick) -> None:
+def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], host: Host) -> None:
     for run, member in enumerate(stack):
         member.writer.note(engine=engine.name)
         if member.restored:
@@ -107,7 +139,7 @@ def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], tick: Tick)
     going, due = dict(enumerate(stack)), time.monotonic() + UNSAVED_SECONDS
     while going:
         began = time.monotonic()
-        loop.run_epoch(cohort, engine, [member.trainee for member in stack])
+        loop.run_epoch(cohort, engine, [member.trainee for member in stack], host.call)
         for run, member in list(going.items()):
             if member.trainee.status != "running":
                 _end(cohort, engine, run, going.pop(run))
@@ -117,7 +149,7 @@ def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], tick: Tick)
                 member.writer.checkpoint(member.trainee.rows, engine.state(run) | member.trainee.state())
             saved = time.monotonic()
             due = saved + max(UNSAVED_SECONDS, (saved - ended) / SAVING_SHARE)
-        tick()
+        host.tick()
 
 
 def _end(cohort: Cohort, engine: Engine, run: int, member: _Member) -> None:

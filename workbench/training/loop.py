@@ -1,8 +1,11 @@
 """One epoch of a stack of runs, whatever the engine: gather, shuffle, train, validate, roll out, and stop."""
 
 import math
+import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +19,10 @@ from workbench.training.cohort import Cohort
 from workbench.training.gathering import as_episodes, gather
 from workbench.training.trainee import Trainee
 
+Caller = Callable[[Callable[[], Any]], Any]  # calls whatever plays in an env, on the thread where that is safe
 
-def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee]) -> None:
+
+def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee], call: Caller = operator.call) -> None:
     """Give each running trainee one more row. One that has ended is still trained with its stack, to no effect."""
     start = time.perf_counter()
     running = {run: trainee for run, trainee in enumerate(trainees) if trainee.status == "running"}
@@ -26,7 +31,7 @@ def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee]) -> No
         if gathering and cohort.env and trainee.rows:
             seed = derive(trainee.recipe.seed, len(trainee.rows) + 1, 3)
             policy = _policy(cohort, engine, run, engine.weights(run))
-            trainee.add_gathered(gather(gathering, policy, cohort.env, cohort.task.data, seed))
+            trainee.add_gathered(call(partial(gather, gathering, policy, cohort.env, cohort.task.data, seed)))
 
     epoch = plan_epoch(cohort, trainees)
     metrics = engine.train(epoch)
@@ -40,7 +45,7 @@ def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee]) -> No
         row["seconds"] = seconds + (trainee.rows[-1]["seconds"] if trainee.rows else 0)
         if gathering:
             row["labels"] = trainee.labels
-        _judge(cohort, engine, run, trainee, row)
+        _judge(cohort, engine, run, trainee, row, call)
 
 
 def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
@@ -76,7 +81,7 @@ def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
     return Epoch(number, first_update, join_examples(pool), orders, noise, rates.astype(np.float32))
 
 
-def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row) -> None:
+def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row, call: Caller) -> None:
     recipe, weights = trainee.recipe, engine.weights(run)
     if not (math.isfinite(row.get("loss", 0)) and all(np.isfinite(array).all() for array in weights.values())):
         trainee.diverge(row)
@@ -85,14 +90,18 @@ def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row)
     policy = _policy(cohort, engine, run, weights)
     row |= cohort.validate(policy)
     if recipe.eval.is_due(len(trainee.rows) + 1):
-        row |= cohort.roll_out(policy)
+        row |= _roll_out(cohort, policy, call)
     trainee.record(row, weights)
 
     if trainee.status == "done" and not recipe.eval.is_due(trainee.kept_epoch):
         if trainee.kept_epoch < len(trainee.rows):
             task = cohort.task
             policy = cohort.policy(recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed), run)
-        trainee.rows[trainee.kept_epoch - 1] |= cohort.roll_out(policy)
+        trainee.rows[trainee.kept_epoch - 1] |= _roll_out(cohort, policy, call)
+
+
+def _roll_out(cohort: Cohort, policy: Policy, call: Caller) -> Row:
+    return call(partial(cohort.roll_out, policy)) if cohort.task.recipe.eval.episodes else {}
 
 
 def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights) -> Policy:

@@ -26,6 +26,8 @@ class Categorical(Head):
     weights: tuple[float, ...] = ()  # of each class's examples in the loss
     sample: bool = False
 
+    compilable = True
+
     @property
     def outputs(self) -> int:
         return self.classes
@@ -60,6 +62,8 @@ class Choices(Head):
     """Several choices a step, each made by itself. Their logits lie side by side."""
 
     choices: tuple[Categorical, ...]
+
+    compilable = True
 
     @property
     def outputs(self) -> int:

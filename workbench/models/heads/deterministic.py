@@ -36,6 +36,8 @@ class Config(HeadConfig):
 class Deterministic(Head):
     action_dim: int
 
+    compilable = True
+
     @property
     def outputs(self) -> int:
         return self.action_dim

@@ -40,6 +40,8 @@ class Flow(Head):
     action_dim: int
     steps: int
 
+    compilable = True
+
     @property
     def outputs(self) -> int:
         return self.action_dim

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ NORM_EPSILON = 1e-5  # as in `nn.LayerNorm`
 
 class Config(LayeredConfig):
     has_memory = False
+    compilable: ClassVar[bool] = True
 
     def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = LAST_GAIN) -> Weights:
         """Orthogonal layers, whose outputs start at zero. docs/algorithms/bc.md gives the reasons and the figures."""

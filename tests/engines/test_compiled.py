@@ -1,0 +1,155 @@
+"""The compiled engine trains the same run as torch does."""
+
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.numpy import load_file
+from torch import nn
+
+import workbench as wb
+from workbench.engines.choice import obstacle_to_compiling
+from workbench.engines.compiled import layers
+from workbench.engines.compiled.engine import CompiledEngine
+from workbench.engines.engine import Epoch
+from workbench.engines.recipe import make_recipe
+from workbench.models.heads import deterministic
+from workbench.models.networks import mlp
+from workbench.runs.code import import_code
+from workbench.sweeps.hydra.compose import Composer
+from workbench.training.cohort import make_cohort, make_signature
+
+
+def episodes(kind):
+    """Classes are uneven, and the discrete data never shows class 1."""
+    generator = np.random.default_rng(0)
+    observations = generator.normal(size=(400, 5))
+    noisy = observations + generator.normal(size=(400, 5)) / 2
+    actions = {
+        "discrete": 2 * (noisy[:, 0] > 0.5) + 2 * (noisy[:, 1] > 1),
+        "multi": np.stack([noisy[:, 0] > 0.5, (noisy[:, 1] > 0).astype(int) + (noisy[:, 2] > 1)], axis=1),
+        "continuous": np.sin(noisy[:, :3]),
+    }[kind]
+    return wb.Episodes.from_arrays(observations, actions, episode_ids=np.arange(400) // 20, action_kind=kind)
+
+
+DATA = {kind: episodes(kind) for kind in ("discrete", "multi", "continuous")}
+RUNS = {
+    "classes": ("discrete", ""),
+    "balanced": ("discrete", "algo.class_weight=balanced model.activation=relu model.hidden=[19,33,7]"),
+    "chunks of classes": ("discrete", "model.chunk=3 model.history=2 model.hidden=[17] algo.class_weight=balanced"),
+    "choices": ("multi", "model.hidden=[21,18] model.layer_norm=true model.chunk=2"),
+    "linear": ("continuous", "model.hidden=[] optimizer.weight_decay=0.1"),
+    "wide": ("continuous", "model.hidden=[131,130] optimizer.max_grad_norm=0.1 optimizer.lr=3e-4"),
+    "scheduled": ("continuous", "optimizer.schedule=cosine optimizer.warmup=0.1 optimizer.momentum=0.5"),
+    "flow": ("continuous", "model.head=flow model.history=2 model.chunk=3 model.activation=relu model.hidden=[23,9]"),
+}
+
+
+def numbers(results):
+    return results.epochs.select_dtypes("number").drop(columns="seconds")
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_the_engines_agree_over_100_updates_with_a_short_last_batch(sweep, run):
+    kind, keys = RUNS[run]
+    keys = [*keys.split(), "optimizer=adam,adamw,sgd,rmsprop", "batch_size=19"]
+    ours, theirs = (sweep(*keys, dataset=DATA[kind], epochs=6, engine=name, name=name) for name in ("auto", "torch"))
+    assert (set(ours.runs.engine), set(theirs.runs.engine)) == ({"compiled"}, {"torch"})
+    assert ours.runs.run_id.tolist() == theirs.runs.run_id.tolist()
+    assert set(ours.runs.step) == {114}
+    for pair in zip(ours, theirs, strict=True):
+        torch.testing.assert_close(*(load_file(each.path / "policy.safetensors") for each in pair), atol=1e-4, rtol=0)
+    # Outputs start at zero, so rounding decides the first batch's answers.
+    later = [numbers(results).query("epoch > 1") for results in (ours, theirs)]
+    pd.testing.assert_frame_equal(*later, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def plain_sgd():
+    composer, overrides = Composer(), ["optimizer=sgd", "val_fraction=0"]
+    return make_recipe(composer.expand(composer.master(overrides, True), overrides)[0], import_code)
+
+
+@given(
+    kind=st.sampled_from(list(DATA)),
+    hidden=st.lists(st.integers(3, 40), max_size=3),
+    activation=st.sampled_from(["tanh", "relu"]),
+    layer_norm=st.booleans(),
+    chunk=st.integers(1, 7),
+    rows=st.integers(1, 37),
+    seed=st.integers(0, 99),
+)
+def test_gradients_are_autograds(plain_sgd, kind, hidden, activation, layer_norm, chunk, rows, seed):
+    model = mlp.like(plain_sgd.model, hidden=hidden, activation=activation, layer_norm=layer_norm, chunk=chunk)
+    task = make_cohort([plain_sgd.model_copy(update={"model": model})], DATA[kind]).task
+    generator, initial = np.random.default_rng(seed), model.initial_weights(task.inputs, task.head.outputs, 0)
+    start = {name: generator.standard_normal(array.shape, np.float32) / 3 for name, array in initial.items()}
+    order = generator.permutation(400)[:rows]
+
+    engine = CompiledEngine(replace(task, start=start))
+    metrics = engine.train(Epoch(1, 0, task.examples, order[None], np.zeros((1, rows, 0)), np.ones((1, 1), np.float32)))
+
+    module, batch = mlp.Mlp(model, start).module, task.examples.take(order)
+    loss = task.head.loss(module(torch.tensor(batch["observations"])), torch.tensor(batch["actions"])).mean()
+    loss.backward()
+    assert metrics["loss"].item() == pytest.approx(loss.item(), rel=1e-5, abs=1e-6)
+    for name, parameter in module.named_parameters():
+        np.testing.assert_allclose(start[name] - engine.weights(0)[name], parameter.grad, rtol=1e-3, atol=2e-5)
+
+
+def test_tanh_is_right_to_float32s_rounding_and_keeps_nan():
+    inputs = np.array([*np.linspace(-15, 15, 30001), 1e-30, 1e30, -np.inf, np.nan], np.float32)
+    values = inputs.copy()
+    numba.njit(lambda values: layers.tanh(values))(values)
+    np.testing.assert_allclose(values, np.tanh(inputs, dtype=float), rtol=6e-7)
+    assert np.nanmax(abs(values)) == 1
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+def test_divergence_is_caught(sweep, controls, activation):
+    with pytest.warns(UserWarning, match="diverged"):
+        runs = sweep("optimizer.lr=1e-3,1e30", f"model.activation={activation}", optimizer="sgd", dataset=controls).runs
+    assert runs.status.tolist() == ["done", "diverged"]
+    assert set(runs.engine) == {"compiled"}
+
+
+@pytest.mark.parametrize(("first", "second"), [("torch", "compiled"), ("compiled", "torch")])
+def test_either_engine_resumes_and_carries_on_the_others_run(sweep, interrupt, first, second):
+    keys = ["model.layer_norm=true", "model.hidden=[9,5]", "keep=best"]
+    with interrupt(after=1) as epochs:
+        sweep(*keys, engine=first)
+    assert sweep(*keys, engine=second).runs.engine.item() == second
+    longer = sweep(*keys, engine=first, epochs=3)
+    assert epochs == [1, 2, 3]
+    pd.testing.assert_frame_equal(numbers(longer), numbers(sweep(*keys, engine=first, epochs=3, name="whole")))
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"model": "gru"}, "model=gru"),
+        ({"model": nn.Linear}, "model=Linear"),
+        ({"model.head": "gmm"}, "model.head=gmm"),
+        ({"model.dropout": 0.1}, "model.dropout"),
+        ({"algo": "iql"}, "algo=iql"),
+        ({"algo.loss": lambda outputs, actions: (outputs - actions).abs().mean(-1)}, "algo.loss"),
+    ],
+)
+def test_anything_else_goes_to_torch_and_is_refused_by_name(sweep, controls, tmp_path, keys, reason):
+    with pytest.raises(ValueError, match=f"engine=compiled can't train this run, because .*{reason}.*engine=auto"):
+        sweep(dataset=controls, engine="compiled", **keys)
+    assert not list(tmp_path.iterdir())
+    assert sweep(dataset=controls, epochs=1, steps_per_epoch=1, **keys).runs.engine.item() == "torch"
+
+
+def test_a_subclass_of_a_compiled_head_is_not_taken_for_it(plain_sgd, controls, monkeypatch):
+    signature = make_signature(plain_sgd, controls)
+    assert obstacle_to_compiling(plain_sgd, signature) is None
+    monkeypatch.setattr(deterministic, "Deterministic", type("Huber", (deterministic.Deterministic,), {}))
+    assert "model.head" in obstacle_to_compiling(plain_sgd, signature)
