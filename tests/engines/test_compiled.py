@@ -65,9 +65,7 @@ def test_the_engines_agree_over_100_updates_with_a_short_last_batch(sweep, run):
     assert set(ours.runs.step) == {114}
     for pair in zip(ours, theirs, strict=True):
         torch.testing.assert_close(*(load_file(each.path / "policy.safetensors") for each in pair), atol=1e-4, rtol=0)
-    # Outputs start at zero, so rounding decides the first batch's answers.
-    later = [numbers(results).query("epoch > 1") for results in (ours, theirs)]
-    pd.testing.assert_frame_equal(*later, atol=1e-4)
+    pd.testing.assert_frame_equal(numbers(ours), numbers(theirs), atol=1e-4)
 
 
 @pytest.fixture(scope="module")

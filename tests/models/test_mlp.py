@@ -7,10 +7,10 @@ from workbench.models.networks import mlp
 
 @pytest.mark.parametrize("hidden", [[], [1], [5], [8, 7], [64, 64]])
 @pytest.mark.parametrize("keys", [{}, {"activation": "relu", "layer_norm": True}])
-def test_it_starts_with_no_opinion_and_still_learns(sweep, controls, hidden, keys):
+def test_it_starts_with_little_opinion_and_still_learns(sweep, controls, hidden, keys):
     config = mlp.Config(name="mlp", inputs=None, hidden=hidden, **keys)
     outputs = config.in_numpy(config.initial_weights(3, 2, seed=0))(controls.observations)
-    np.testing.assert_allclose(outputs, 0, atol=1e-4)
+    assert np.sqrt(np.square(outputs).mean()) < 0.25
     if hidden != [1]:
         results = sweep("optimizer.lr=0.03", dataset=controls, model={"hidden": [hidden], **keys}, epochs=10)
         assert results.runs.loss.item() < 0.1

@@ -77,7 +77,7 @@ def test_a_metric_that_raises_fails_its_run_and_a_full_disk_stops_the_sweep(swee
 
 
 def test_a_sweep_may_mix_the_engines(sweep):
-    assert sweep("model.dropout=0,0.1", seed=[0, 1]).runs.engine.tolist() == ["compiled"] * 2 + ["torch"] * 2
+    assert sweep("model.dropout=0,0.1", seed=[0, 1]).runs.engine.tolist() == ["compiled", "torch"] * 2
 
 
 def test_the_command_imports_no_torch_and_compiles_only_once(sweep, tmp_path):

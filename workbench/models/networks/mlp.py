@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 GAINS = {"tanh": 4 / 3, "relu": math.sqrt(2)}  # which roughly keep the variance from layer to layer
 LAST_GAIN = math.sqrt(2)
 SHARPNESS_RANGE = 100  # from the flattest tanh unit of the first layer to the sharpest
+# How much of a unit's output its twin takes back. With all of it, the first gradient of every layer below would be
+# nothing but rounding, which Adam blows up into a whole step: no two machines or engines would train the same run.
+TWIN_SHARE = 0.9
 NORM_EPSILON = 1e-5  # as in `nn.LayerNorm`
 
 
@@ -27,7 +30,7 @@ class Config(LayeredConfig):
     compilable: ClassVar[bool] = True
 
     def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = LAST_GAIN) -> Weights:
-        """Orthogonal layers, whose outputs start at zero. docs/algorithms/bc.md gives the reasons and the figures."""
+        """Orthogonal layers, whose outputs start near zero. docs/algorithms/bc.md gives the reasons and the figures."""
         generator = np.random.default_rng(derive(seed))
         matrices = []
         for depth, (before, after) in enumerate(pairwise([inputs, *self.hidden])):
@@ -37,13 +40,13 @@ class Config(LayeredConfig):
             matrix *= _sharpness(units) if depth == 0 and self.activation == "tanh" else GAINS[self.activation]
             matrices.append(np.tile(matrix, (2, 1))[:after] if is_last else matrix)
 
-        # The last hidden units come in twins, whose outputs cancel. So the network starts with no opinion that a few
+        # The last hidden units come in twins, whose outputs nearly cancel. So the network has little opinion that a few
         # examples would have to undo, and yet passes whole gradients back.
         width = self.hidden[-1] if self.hidden else inputs
         matrices.append(np.zeros((outputs, width), np.float32))
         if self.hidden and (twins := width // 2):
             half = orthogonal(generator, twins, outputs, last_gain)
-            matrices[-1][:, :twins], matrices[-1][:, -twins:] = half, -half
+            matrices[-1][:, :twins], matrices[-1][:, -twins:] = half, -TWIN_SHARE * half
 
         weights: dict[str, np.ndarray] = {}
         for depth, matrix in enumerate(matrices):
