@@ -16,6 +16,7 @@ import workbench as wb
 from workbench.engines.choice import obstacle_to_compiling
 from workbench.engines.compiled import layers
 from workbench.engines.compiled.engine import CompiledEngine
+from workbench.engines.compiled.originals import edited_originals
 from workbench.engines.engine import Epoch
 from workbench.engines.recipe import make_recipe
 from workbench.models.heads import deterministic
@@ -26,12 +27,12 @@ from workbench.training.cohort import make_cohort, make_signature
 
 
 def episodes(kind):
-    """Classes are uneven, and the discrete data never shows class 1."""
+    """Its classes are uneven."""
     generator = np.random.default_rng(0)
     observations = generator.normal(size=(400, 5))
     noisy = observations + generator.normal(size=(400, 5)) / 2
     actions = {
-        "discrete": 2 * (noisy[:, 0] > 0.5) + 2 * (noisy[:, 1] > 1),
+        "discrete": (noisy[:, 0] > 0.5).astype(int) + (noisy[:, 1] > 1),
         "multi": np.stack([noisy[:, 0] > 0.5, (noisy[:, 1] > 0).astype(int) + (noisy[:, 2] > 1)], axis=1),
         "continuous": np.sin(noisy[:, :3]),
     }[kind]
@@ -55,6 +56,10 @@ def numbers(results):
     return results.epochs.select_dtypes("number").drop(columns="seconds")
 
 
+def test_the_kernels_have_kept_up_with_the_torch_code():
+    assert edited_originals() == {}, "Make the same change in engines/compiled, and see its originals.py."
+
+
 @pytest.mark.parametrize("run", RUNS)
 def test_the_engines_agree_over_100_updates_with_a_short_last_batch(sweep, run):
     kind, keys = RUNS[run]
@@ -65,7 +70,10 @@ def test_the_engines_agree_over_100_updates_with_a_short_last_batch(sweep, run):
     assert set(ours.runs.step) == {114}
     for pair in zip(ours, theirs, strict=True):
         torch.testing.assert_close(*(load_file(each.path / "policy.safetensors") for each in pair), atol=1e-4, rtol=0)
-    pd.testing.assert_frame_equal(numbers(ours), numbers(theirs), atol=1e-4)
+    ours, theirs = numbers(ours), numbers(theirs)
+    if kind != "continuous":  # rounding decides between equal logits
+        np.testing.assert_allclose(ours.pop("accuracy"), theirs.pop("accuracy"), atol=0.01)
+    pd.testing.assert_frame_equal(ours, theirs, atol=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +107,15 @@ def test_gradients_are_autograds(plain_sgd, kind, hidden, activation, layer_norm
     assert metrics["loss"].item() == pytest.approx(loss.item(), rel=1e-5, abs=1e-6)
     for name, parameter in module.named_parameters():
         np.testing.assert_allclose(start[name] - engine.weights(0)[name], parameter.grad, rtol=1e-3, atol=2e-5)
+
+
+def test_a_class_that_is_never_answered_doesnt_count_against_accuracy(plain_sgd):
+    task = make_cohort([plain_sgd], DATA["discrete"]).task
+    start = {name: 0 * array for name, array in plain_sgd.model.initial_weights(5, 3, 0).items()}
+    start["4.bias"] += [0, 1, 2]
+    engine = CompiledEngine(replace(task, start=start, head=replace(task.head, never=(2,))))
+    epoch = Epoch(1, 0, task.examples, np.arange(400)[None], np.zeros((1, 400, 0)), np.zeros((7, 1), np.float32))
+    assert engine.train(epoch)["accuracy"].item() == (task.data.actions == 1).mean()
 
 
 def test_tanh_is_right_to_float32s_rounding_and_keeps_nan():

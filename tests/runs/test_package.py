@@ -40,6 +40,7 @@ def test_edited_code_trains_afresh_and_is_never_pooled_with_the_old(sweep, edit,
     assert len(results) == results.runs.loss.nunique() == 3
     assert old.loss.item() in results.runs.loss.tolist()
     assert sorted(results.runs.groupby("setting").size()) == [1, 2]
+    assert sorted(results.runs.engine) == ["compiled", "torch", "torch"]  # the kernels know nothing of the edit
 
 
 def test_comments_docstrings_and_views_do_not_count(edit):

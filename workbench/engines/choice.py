@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from workbench.engines.compiled.originals import edited_originals
 from workbench.engines.engine import Engine, Task
 from workbench.engines.recipe import Recipe
 from workbench.models.signature import Signature
@@ -36,6 +37,8 @@ def obstacle_to_compiling(recipe: Recipe, signature: Signature) -> str | None:
         if signature.actions.squashed:
             return "the squashed actions of the run that it starts from need torch"
         return f"model.head={recipe.head.head} needs torch"
+    if edited := edited_originals():
+        return f"{', '.join(edited)} has been edited, and the compiled engine would ignore the edit"
     return None
 
 

@@ -35,6 +35,31 @@ def fingerprint() -> str:
     return _digest(_IMPORTED)
 
 
+def checksum_of(file: str, names: tuple[str, ...]) -> str:
+    """A short hash of the file's functions and classes that have these names. It is the same in every Python."""
+    return _checksum(dict(_IMPORTED).get(file, b""), names)
+
+
+@cache
+def _checksum(source: bytes, names: tuple[str, ...]) -> str:
+    tree = ast.parse(source)
+    _drop_docstrings(tree)
+    named = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name in names]
+    return hashlib.sha256(repr(_outline(named)).encode()).hexdigest()[:8]
+
+
+def _outline(node: object) -> object:
+    """A tree without what Python's versions parse differently: empty fields, and the text of messages."""
+    if isinstance(node, list):
+        return [_outline(child) for child in node]
+    if isinstance(node, ast.JoinedStr):
+        return "text"
+    if isinstance(node, ast.AST):
+        fields = {name: _outline(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+        return type(node).__name__, fields
+    return node
+
+
 @cache
 def _digest(sources: Sources) -> str:
     digest = hashlib.sha256()

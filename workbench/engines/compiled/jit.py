@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -18,11 +18,12 @@ SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__fil
 
 # Of fast math, only fusing a product with a sum. The rest would assume that nothing is NaN, and so hide divergence.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
 
 
 def jit(function: Function) -> Function:
     """A function that only compiled code calls."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    return cast(Function, numba.njit(**INNER)(function))
 
 
 def compile_for(function: Function, *example: object) -> Function:

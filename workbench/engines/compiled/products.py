@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from workbench.engines.compiled.jit import jit
 
@@ -75,6 +76,8 @@ def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
 
 
 # Numba has no type for a vector register. The rest of this file gives it one, with four operations.
+
+intrinsic: Any = extending.intrinsic  # whose functions are called without their first argument
 
 
 class Lanes(types.Type):
