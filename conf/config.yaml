@@ -50,6 +50,8 @@ model:
   history: 1
   chunk: 1
   execute: null
+  encoder: null
+  shift: 0
 
 optimizer:
   schedule: constant

@@ -77,7 +77,7 @@ def evaluate(args: argparse.Namespace) -> int:
     from workbench.runs.code import import_code
     from workbench.runs.store import read_run
 
-    policy, used = _policy(args.run, args.model), read_run(args.run).config["eval"]
+    policy, used = _policy(args.run, args), read_run(args.run).config["eval"]
     seed = used["seed"] + used["episodes"] if args.seed is None else args.seed
     named = dict(text.partition("=")[::2] for text in args.metric)
     metrics = {name: import_code(f"--metric {name}", function) for name, function in named.items()}
@@ -120,7 +120,7 @@ def collect(args: argparse.Namespace) -> int:
         policy, env = expert, args.env or expert.env
         built_in(args.policy).with_env(env, args.env_kwargs)  # refuses an env that the expert can't play
     else:
-        policy = trained = _policy(Path(args.policy), args.model)
+        policy = trained = _policy(Path(args.policy), args)
         env = trained.fitting_env(args.env)
     data = wb.collect(env, policy, args.episodes, args.seed, env_kwargs=args.env_kwargs)
     data.save(args.out)
@@ -130,14 +130,15 @@ def collect(args: argparse.Namespace) -> int:
 
 def export(args: argparse.Namespace) -> int:
     """Write a saved policy as an ONNX model."""
-    print(f"Wrote {_policy(args.run, args.model).export(args.out, args.clip)}")
+    print(f"Wrote {_policy(args.run, args).export(args.out, args.clip)}")
     return 0
 
 
-def _policy(run: Path, model: str | None) -> "wb.Policy":
+def _policy(run: Path, args: argparse.Namespace) -> "wb.Policy":
     from workbench.runs.code import import_code
 
-    return wb.load_policy(run, model=import_code("--model", model) if model else None)
+    model = import_code("--model", args.model) if args.model else None
+    return wb.load_policy(run, model, encoder=import_code("--encoder", args.encoder) if args.encoder else None)
 
 
 def _columns(text: str) -> list[str | int]:
@@ -177,6 +178,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         sub.set_defaults(action=action)
         if action in (evaluate, collect, export):
             sub.add_argument("--model", metavar="MODULE:FUNCTION", help="the factory, if the run's model is your own")
+            sub.add_argument("--encoder", metavar="MODULE:FUNCTION", help="likewise for its encoder of images")
         return sub.add_argument
 
     # Hydra's own parser doesn't start on Python 3.14, so its flags are declared here.

@@ -53,3 +53,37 @@ class Samples(gymnasium.Env):
         assert action in self.action_space
         self.steps += 1
         return self.observation_space.sample(), np.sum(action), self.steps == 3, False, {}
+
+
+class Spot(gymnasium.Env):
+    """Walk to a spot that only the camera shows. The reward is 1 on arriving."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, side=8, render_mode=None):
+        self.side, self.render_mode = side, render_mode
+        pixels, position = spaces.Box(0, 255, (side, side, 3), np.uint8), spaces.Box(-9, 9, (2,))
+        self.observation_space = spaces.Dict(pixels=pixels, position=position)
+        self.action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.corner, self.position, self.steps = self.np_random.integers(2, size=2), np.zeros(2, np.float32), 0
+        return {"pixels": self.render(), "position": self.position}, {}
+
+    def step(self, action):
+        self.position, self.steps = np.float32(self.position + action / 4), self.steps + 1
+        arrived = bool(np.abs(self.position - (2 * self.corner - 1)).max() < 0.3)
+        observation = {"pixels": self.render(), "position": self.position}
+        return observation, float(arrived), arrived, self.steps == 6, {"success": arrived}
+
+    def render(self):
+        pixels = np.zeros((self.side, self.side, 3), np.uint8)
+        top, left = self.corner * (self.side - 3)
+        pixels[top : top + 3, left : left + 3] = 200
+        return pixels
+
+
+def towards_spot(observation):
+    place = np.argwhere(observation["pixels"][..., 0]).mean(axis=0)
+    return np.sign(place - (len(observation["pixels"]) - 1) / 2).astype(np.float32)

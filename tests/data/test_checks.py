@@ -99,3 +99,29 @@ def test_loading_shows_the_summary_and_only_the_serious_findings(capsys):
 @pytest.mark.parametrize("name", ["cartpole", "pendulum"])
 def test_the_built_ins_have_no_serious_findings(name):
     assert not any(finding.serious for finding in read_dataset(name).check())
+
+
+def walk(waits, noise=0.0):
+    """Ten walks of 60 steps, which stand still at these steps."""
+    generator = np.random.default_rng(1)
+    actions = generator.normal(size=(10, 60, 2)) * ~np.isin(np.arange(60), waits)[:, None]
+    positions = actions.cumsum(axis=1) - actions + noise * generator.normal(size=actions.shape)
+    return positions.reshape(600, 2), actions.reshape(600, 2)
+
+
+@pytest.mark.parametrize("kind", ["velocity", "noisy", "target", "discrete", "images"])
+def test_long_pauses_suggest_a_longer_chunk(kind):
+    positions, actions = walk(range(20, 32), noise=0.3 * (kind == "noisy"))
+    others = {"target": positions + actions + 9, "discrete": np.sign(actions[:, 0]).astype(int) + 1}
+    if kind == "images":
+        positions, actions = np.tile((positions * 99 % 256).astype(np.uint8)[:, None, None], (4, 4, 1)), actions + 9
+    data = wb.Episodes.from_arrays(positions, others.get(kind, actions), episode_ids=np.arange(600) // 60)
+    (finding,) = [finding for finding in data.check() if finding.kind == "long_pauses"]
+    assert "20% of the steps are in 10 long pauses, of up to 12 steps" in finding.problem
+    assert "model.chunk=16" in finding.advice
+
+
+@pytest.mark.parametrize("waits", [[], range(30, 60), range(0, 60, 2)])
+def test_resting_at_the_end_or_for_a_step_is_no_pause(waits):
+    data = wb.Episodes.from_arrays(*walk(waits), episode_ids=np.arange(600) // 60)
+    assert "long_pauses" not in [finding.kind for finding in data.check()]

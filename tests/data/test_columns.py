@@ -50,7 +50,7 @@ def test_the_action_is_all_of_its_parts_and_no_more():
 def test_what_is_left_out_or_guessed_is_said():
     notices = " ".join(read(speed=Y, camera=np.zeros((6, 8, 8), np.uint8)).notices)
     assert "Left out speed" in notices
-    assert "images, which aren't supported: camera" in notices
+    assert "Left out the images camera" in notices
 
 
 @pytest.mark.parametrize("observations", [["y", "x"], ["Y", "X"], [1, 0]])
@@ -64,7 +64,7 @@ def test_the_user_picks_columns_by_name_or_position(observations):
     [
         ({"x": X, "key": ACTION}, {}, r"columns are: x, key\. .*actions=\["),
         ({"action": ACTION, "reward": X}, {}, r"no observation.*observations=\["),
-        ({"obs": np.zeros((6, 8, 8, 3)), "action": ACTION}, {}, "images aren't supported"),
+        ({"depth": np.zeros((6, 16, 16, 1)), "action": ACTION}, {}, "There is no observation"),
         ({"x": X, "action": ACTION}, {"observations": ["z"]}, "no column 'z'"),
         ({"x": X, "action": ACTION}, {"observations": ["x", "action"]}, "both"),
         ({"x": X, "action": ACTION}, {"action_kind": "classes"}, "action_kind"),

@@ -9,7 +9,7 @@ import pytest
 from own_envs import Reach, Samples, reach, towards_goal
 
 import workbench as wb
-from workbench.data.envs.loop import GROUP, play, try_out
+from workbench.data.envs.loop import GROUP, first_step, play
 from workbench.data.envs.scores import episode_table, mean_scores
 from workbench.data.envs.source import EnvSource
 from workbench.data.reading.loading import read_dataset
@@ -125,7 +125,7 @@ def test_one_env_cannot_play_several_episodes_at_once():
 def test_an_env_that_raises_is_caught_by_trying_it_out(method):
     broken = type("Broken", (Reach,), {method: lambda *_, **__: {}["motor"]})
     with pytest.raises(ValueError, match=f"Broken failed in {method}.*KeyError: 'motor'"):
-        try_out(EnvSource.of(broken))
+        first_step(EnvSource.of(broken))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,21 @@
 """DAgger: Ross, Gordon and Bagnell, "A Reduction of Imitation Learning and Structured Prediction to No-Regret Online
 Learning", 2011. It is cloning, on data that grows by the expert's actions in the states that the clone itself meets."""
 
+from dataclasses import replace
+
 from workbench.algorithms import bc
 from workbench.algorithms.learner import Gathering
+from workbench.config.needs import Needs
 from workbench.config.values import Code, Count
 
 
 class Config(bc.Config):
     expert: Code
     episodes: Count
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, vectors=True)  # what it gathers is kept in memory, and in each checkpoint
 
     @property
     def gathering(self) -> Gathering:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from workbench.analysis.views.style import Panels
     from workbench.data.envs.scores import OwnMetrics
     from workbench.data.envs.source import EnvLike
+    from workbench.models.encoder import Factory as EncoderFactory
     from workbench.models.networks.custom import Factory
 
 
@@ -58,11 +59,12 @@ class Results:
         models: Mapping[str, "Factory"] | None = None,
         envs: Mapping[str, "EnvLike"] | None = None,
         metrics: Mapping[str, "OwnMetrics"] | None = None,
+        encoders: Mapping[str, "EncoderFactory"] | None = None,
     ) -> None:
-        """`models`, `envs` and `metrics` are the user's own, by run id, since a run's folder holds no code."""
+        """`models`, `envs`, `metrics` and `encoders` are the user's own code, by run id, which no folder holds."""
         if not records:
             raise ValueError("There are no runs to analyse.")
-        self._records = list(records)
+        self._records, self._encoders = list(records), dict(encoders or {})
         self._models, self._envs, self._own_metrics = dict(models or {}), dict(envs or {}), dict(metrics or {})
         measured = dict.fromkeys(key for record in records for row in record.epochs for key in row)
         self._columns = list(dict.fromkeys([*METRICS, *measured]))
@@ -112,6 +114,7 @@ class Results:
             model=self._models.get(record.path.name),
             env=self._envs.get(record.path.name),
             own_metrics=self._own_metrics.get(record.path.name),
+            encoder=self._encoders.get(record.path.name),
         )
 
     def filter(self, where: str | pd.Series | None = None, /, **values: object) -> "Results":
@@ -129,7 +132,7 @@ class Results:
             has = [f"{key} is one of {', '.join(labels(self.runs, [key], False).unique())}" for key in values]
             raise ValueError(f"No runs match the filter. {'; '.join(has) or 'Look at .runs to see those there are'}.")
         kept = [self._records[row] for row in np.flatnonzero(keep)]
-        return Results(kept, self._models, self._envs, self._own_metrics)
+        return Results(kept, self._models, self._envs, self._own_metrics, self._encoders)
 
     def scales(self, metric: str) -> list[str]:
         """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart."""

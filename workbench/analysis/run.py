@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from workbench.data.envs.scores import OwnMetrics
     from workbench.data.envs.source import EnvLike
     from workbench.data.episodes import Episodes
+    from workbench.models.encoder import Factory as EncoderFactory
     from workbench.models.networks.custom import Factory
     from workbench.models.policy import Policy
 
@@ -38,12 +39,15 @@ class Run(Record):
     reason: str | None = None
     env: "EnvLike | None" = None
     own_metrics: "OwnMetrics | None" = None
+    encoder: "EncoderFactory | None" = None
 
-    def policy(self, model: "Factory | None" = None, env: "EnvLike | None" = None) -> "Policy":
-        """The trained policy. After `load_results`, pass your own model's factory and your own env again."""
+    def policy(
+        self, model: "Factory | None" = None, env: "EnvLike | None" = None, encoder: "EncoderFactory | None" = None
+    ) -> "Policy":
+        """The trained policy. After `load_results`, pass the factories of your own model and encoder, and your env."""
         from workbench.models.policy import load_policy
 
-        return load_policy(self.path, model=model or self.model, env=self.env if env is None else env)
+        return load_policy(self.path, model or self.model, self.env if env is None else env, encoder or self.encoder)
 
     def evaluate(
         self,
@@ -51,6 +55,7 @@ class Run(Record):
         seed: int | None = None,
         env: "EnvLike | None" = None,
         model: "Factory | None" = None,
+        encoder: "EncoderFactory | None" = None,
     ) -> pd.DataFrame:
         """A row an episode: its `return`, `max_reward`, `length` and `success`.
 
@@ -60,7 +65,7 @@ class Run(Record):
         """
         used = self.config["eval"]
         first = used["seed"] + used["episodes"] if seed is None else seed
-        return self.policy(model).evaluate(episodes, first, env, self.own_metrics)
+        return self.policy(model, encoder=encoder).evaluate(episodes, first, env, self.own_metrics)
 
     def predictions(self, data: "Data") -> pd.DataFrame:
         """The `true` and `predicted` action at each `step` of `data`.

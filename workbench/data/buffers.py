@@ -252,6 +252,7 @@ def _draw(rng: Rng, high: int, batch_size: int) -> np.ndarray:
 
 def _transitions(episodes: "Episodes") -> tuple[list[np.ndarray], np.ndarray]:
     """The six fields of the steps that can be learned from, and which of those steps end an episode."""
+    episodes.require_vectors("A replay buffer")
     if episodes.rewards is None:
         raise ValueError("A replay buffer needs rewards, and this data has none. Cloning works without them.")
     following = episodes.next_observations

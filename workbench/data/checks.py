@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from workbench.data.episodes import Episodes
 SAMPLE = 20_000  # rows that the costlier checks look at
 UNEXPLAINED = 0.01  # a column that leaves less of the action's variance than this gives it away
 MOST_PAIRED = 2000  # observation values among which differences are tried
+PAUSE_STEPS, PAUSE_SHARE = 5, 0.05  # pauses of so many steps are reported, once they make up this share of the data
 Rows = np.ndarray
 
 
@@ -33,7 +34,9 @@ def check(data: Episodes) -> list[Finding]:
     if not len(data):
         return []
     rows = np.arange(len(data)) if len(data) <= SAMPLE else np.random.default_rng(0).integers(len(data), size=SAMPLE)
-    checks = (_redundant_columns, _lost_digits, _leaks, _classes, _action_range, _rewards, _repeated_actions, _episodes)
+    checks: tuple[Callable[[Episodes, Rows], Iterator[Finding]], ...]
+    checks = (_redundant_columns, _lost_digits, _leaks, _classes, _action_range, _rewards, _repeated_actions)
+    checks += (_pauses, _episodes)
     return sorted((finding for each in checks for finding in each(data, rows)), key=lambda found: not found.serious)
 
 
@@ -82,6 +85,8 @@ def _lost_digits(data: Episodes, rows: Rows) -> Iterator[Finding]:
 
 def _leaks(data: Episodes, rows: Rows) -> Iterator[Finding]:
     """Columns, or differences of two, that share nearly all of their variance with the action."""
+    if not data.obs_dim:
+        return
     if data.action_kind == "continuous":
         leaks, followers = _continuous_leaks(data, rows) if len(rows) >= 20 else ([], [])
     else:
@@ -223,6 +228,46 @@ def _repeated_actions(data: Episodes, rows: Rows) -> Iterator[Finding]:
         yield Finding("repeated_actions", False, "Each action nearly repeats the previous one.", advice)
 
 
+def _pauses(data: Episodes, rows: Rows) -> Iterator[Finding]:
+    """Stretches in which the demonstrator waits, and then goes on. Resting at an episode's end is no pause."""
+    steps = min(len(data), 5 * SAMPLE)
+    if not data.num_episodes or steps < 4 * PAUSE_STEPS:
+        return
+    ends = (data.terminated | data.truncated)[: steps - 1]
+    movement = np.where(ends, 0, _movement(data, steps))
+    brisk = np.percentile(movement, 90)
+    waits = movement < 0.02 * brisk
+    if data.action_kind == "continuous":  # with hands off, things may still drift, and a sensor's noise goes on
+        effort = np.abs(data.actions[: steps - 1]).max(axis=1)
+        waits |= effort < 0.01 * np.percentile(effort, 90)
+    edges = np.flatnonzero(np.diff(waits & ~ends, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    moves = np.append(np.flatnonzero((movement > 0.25 * brisk) & ~waits), steps)
+    last = np.append(np.flatnonzero(ends), steps - 1)
+    goes_on = moves[moves.searchsorted(stops)] < last[last.searchsorted(starts)]
+    travelled = np.append(0, movement.cumsum())
+    is_slow = travelled[stops] - travelled[starts] < 0.4 * brisk * (stops - starts)  # coasting is no pause
+    lengths = (stops - starts)[goes_on & is_slow & (stops - starts >= PAUSE_STEPS)]
+    if (share := lengths.sum() / steps) >= PAUSE_SHARE:
+        chunk = min(2 ** int(np.log2(np.median(lengths)) + 1), 64)  # longer than the usual pause
+        head = "model.head=flow" if data.action_kind == "continuous" else "model.sample=true"
+        problem = f"The demonstrator pauses: {share:.0%} of the steps are in {counted(len(lengths), 'long pause')}"
+        advice = (
+            "A policy that picks one action at a time can stand still there for ever. "
+            f"Predict chunks of actions, with model.chunk={chunk} {head}."
+        )
+        yield Finding("long_pauses", False, f"{problem}, of up to {lengths.max():,} steps.", advice)
+
+
+def _movement(data: Episodes, steps: int) -> np.ndarray:
+    """How much the observation changes after each of the first steps. Of images, only whether it does. [steps - 1]."""
+    if not data.obs_dim:
+        digests = np.column_stack([frames.select(np.arange(steps)).digests() for frames in data.images.values()])
+        return np.asarray((digests[1:] != digests[:-1]).any(axis=1), np.float64)
+    values = data.observations[:steps, :: -(-data.obs_dim // 64)]  # some of the columns are enough
+    return np.linalg.norm(np.diff(values, axis=0) / values.std(axis=0).clip(min=1e-12), axis=1)
+
+
 def _episodes(data: Episodes, rows: Rows) -> Iterator[Finding]:
     if not data.num_episodes:
         advice = "Validation rows will have their neighbours in training, and flatter the policy. Add episode ids."
@@ -250,10 +295,12 @@ def _duplicate_episodes(data: Episodes) -> list[str]:
     starts = np.append(0, stops[:-1])
     outline = np.column_stack([data.observations[starts], data.observations[stops - 1], stops - starts])
     _, groups, sizes = np.unique(outline, axis=0, return_inverse=True, return_counts=True)
+    digests = [frames.digests() for frames in data.images.values()]
     copies, seen = [], dict[int, int]()
     for episode in np.flatnonzero(sizes[groups.ravel()] > 1).tolist():
         steps = slice(starts[episode], stops[episode])
-        original = seen.setdefault(hash((data.observations[steps].tobytes(), data.actions[steps].tobytes())), episode)
+        arrays = [data.observations[steps], data.actions[steps], *(each[steps] for each in digests)]
+        original = seen.setdefault(hash(tuple(array.tobytes() for array in arrays)), episode)
         if original != episode:
             copies.append(f"{episode} = {original}")
     return copies

@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike
 from workbench.data.actions import ActionKind, Label, read_actions
 from workbench.data.arrays import as_array, counted, listed, whole
 from workbench.data.demonstrations import Demonstrations
+from workbench.data.images import Images, join_images
 from workbench.data.parts import (
     Part,
     columns_of,
     has_keys,
+    image_parts,
     in_words,
     is_plain,
     parts_to_json,
@@ -66,6 +68,7 @@ class Episodes:
     env_source: "EnvSource | None" = None  # all that it takes to make the env again
     successes: np.ndarray | None = None  # bool [episodes]
     bootstrap_ends: np.ndarray | None = None  # bool [N]: steps that end the bootstrap, though they aren't terminated
+    images: Mapping[str, Images] = field(default_factory=dict)  # the frames of each image part, a row a step
 
     def __post_init__(self) -> None:
         for array in (*vars(self).values(), *self.splits.values()):
@@ -73,7 +76,9 @@ class Episodes:
                 array.flags.writeable = False
         # `replace(data, env=...)` and `replace(data, observations=...)` must not keep what described the old ones.
         if width(self.parts) != self.obs_dim:
-            object.__setattr__(self, "parts", unnamed(self.obs_dim))
+            object.__setattr__(self, "parts", (unnamed(self.obs_dim) if self.obs_dim else {}) | image_parts(self.parts))
+        if self.images or image_parts(self.parts):
+            self._describe_images()
         if self.env is None:
             object.__setattr__(self, "env_source", None)
         elif self.env_source is None or self.env_source.name != self.env:
@@ -81,32 +86,47 @@ class Episodes:
 
             object.__setattr__(self, "env_source", EnvSource(self.env))
 
+    def _describe_images(self) -> None:
+        """Give each of the images a part, and no other part the kind "image". The images follow the parts' order."""
+        parts = {name: part for name, part in self.parts.items() if part.kind != "image" or name in self.images}
+        for name, frames in self.images.items():
+            if len(frames) != len(self):
+                raise ValueError(f"{name} has {len(frames):,} frames for {len(self):,} actions. Give one a step.")
+            part = parts.get(name) or Part((), is_fraction=frames.is_fraction)
+            parts[name] = replace(part, shape=frames.shape[1:], kind="image")
+        object.__setattr__(self, "parts", parts)
+        object.__setattr__(self, "images", {name: self.images[name] for name in image_parts(parts)})
+
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), tuple(getattr(self, each.name) for each in fields(self))  # a copy is read-only too
 
     @staticmethod
     def from_arrays(
-        observations: ArrayLike,
+        observations: ArrayLike | Mapping[str, ArrayLike],
         actions: ArrayLike,
         rewards: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
-        next_observations: ArrayLike | None = None,
+        next_observations: ArrayLike | Mapping[str, ArrayLike] | None = None,
         episode_ids: ArrayLike | None = None,
         env: "EnvLike | None" = None,
         env_kwargs: Mapping[str, object] | None = None,
         action_kind: ActionKind | None = None,
     ) -> "Episodes":
-        """Copies of these arrays, a row a step. Unless `env` or `action_kind` says so, float actions are continuous."""
-        from workbench.data.envs.source import EnvSource
-        from workbench.data.reading.assembly import assemble, convert
+        """Copies of these arrays, a row a step. Unless `env` or `action_kind` says so, float actions are continuous.
 
-        given = dict(zip(STEP_FIELDS, (observations, actions, rewards, terminated, truncated), strict=True))
-        given |= {"next_observations": next_observations, "episode_ids": episode_ids}
+        `observations` may be a dict of parts. Arrays of uint8 [N, height, width, channels] are images.
+        """
+        from workbench.data.envs.source import EnvSource
+        from workbench.data.reading.assembly import assemble, convert, take_apart
+
+        vectors, parts, images = take_apart(observations, next_observations)
+        given = vectors | {"actions": actions, "rewards": rewards, "terminated": terminated, "truncated": truncated}
+        given |= {"episode_ids": episode_ids}
         arrays = {role: convert(role, role, as_array(role, each)) for role, each in given.items() if each is not None}
         kind = "continuous" if arrays["actions"].dtype.kind == "f" else "discrete"
         source = None if env is None and not env_kwargs else EnvSource.of(env, env_kwargs)
-        return assemble(arrays, env=source, action_kind=action_kind, named_kind=kind)
+        return assemble(arrays, env=source, action_kind=action_kind, named_kind=kind, parts=parts, images=images)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -209,7 +229,15 @@ class Episodes:
         if not self.num_episodes:
             raise ValueError(f"{purpose} needs episodes, and this data is bare pairs. Add episode ids or done flags.")
 
+    def require_vectors(self, purpose: str) -> None:
+        if self.images:
+            raise ValueError(
+                f"{purpose} holds only vectors, and this data has the images {listed(self.images)}. Train on them with "
+                "sweep, or load the data with only its other parts in observations=[...]."
+            )
+
     def demonstrations(self) -> Demonstrations:
+        self.require_vectors("A Demonstrations object")
         if self.choices:
             raise ValueError(
                 "Demonstrations hold one discrete choice a step, and this data has several. Pick one with "
@@ -233,7 +261,7 @@ class Episodes:
             taken["successes"] = self.successes[episodes]
         if self.successors is not None:
             taken["successors"] = self.successors[rows if len(self.successors) == len(self) else episodes]
-        return replace(self, **taken)
+        return replace(self, **taken, images={name: frames.select(rows) for name, frames in self.images.items()})
 
     def split(self, val_fraction: float, seed: int) -> tuple["Episodes", "Episodes"]:
         """(train, val), with floor(val_fraction x episodes) whole episodes in val; rows, if there are no episodes."""
@@ -277,6 +305,7 @@ class Episodes:
             about.append({"env": self.env_source.to_json()})
         if self.bootstrap_ends is not None and self.bootstrap_ends.any():
             arrays.append(self.bootstrap_ends)
+        arrays += [frames.digests().view(np.uint8) for frames in self.images.values()]
         digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
         for array in arrays:
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
@@ -301,7 +330,7 @@ class Episodes:
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a step, under the data's own names wherever `load_dataset` reads those back."""
+        """A row a step, under the data's own names wherever `load_dataset` reads those back. It has no images."""
         from workbench.data.reading.frames import to_frame
 
         return to_frame(self)
@@ -319,7 +348,7 @@ class Episodes:
         return check(self)
 
     def plot(self) -> np.ndarray:
-        """Returns, lengths, actions and observations, on a new pyplot figure. Returns its axes."""
+        """Returns, lengths, actions, observations and some frames, on a new pyplot figure. Returns its axes."""
         from workbench.data.plots import plot
 
         return plot(self)
@@ -335,6 +364,10 @@ class Episodes:
         if self.successes is not None and len(self):
             rows["success"] = f"{self.successes.sum():,} of {counted(self.num_episodes, 'episode')}"
         rows["observation"] = counted(self.obs_dim, "value")
+        if self.images:
+            rows["observation"] = counted(len(self.images), "image") + f" and {rows['observation']}" * (
+                self.obs_dim > 0
+            )
         if not is_plain(self.parts):
             rows["observation"] += f": {in_words(self.parts)}"
         if self.choices:
@@ -377,6 +410,12 @@ def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
             f"Can't join {listed(map(repr, sets))}: they need the same env, observation size and kind of action, "
             "and episodes in all or none."
         )
+    if len({frozenset(data.images) for data in sets}) > 1:
+        each = " with those of ".join(dict.fromkeys(in_words(data.parts) for data in sets))
+        raise ValueError(
+            f"Can't join observations of {each}. "
+            "Load each dataset with the same images, as observations={name: column}."
+        )
     notices: list[str] = []
     env = _shared_env([data.env_source for data in sets if data.env_source], notices)
     if env and any(data.env is None for data in sets):
@@ -385,6 +424,7 @@ def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
     sets = [_arranged_like(model, data) for data in sets]
 
     joined: dict[str, Any] = {}
+    joined["images"] = {name: join_images(name, [data.images[name] for data in sets]) for name in model.images}
     for name in (*STEP_FIELDS, "successes"):
         arrays = [array for data in sets if (array := getattr(data, name)) is not None]
         joined[name] = np.concatenate(arrays) if len(arrays) == len(sets) else None

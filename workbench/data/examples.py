@@ -1,7 +1,7 @@
 """A dataset in the network's units, as the examples that an engine draws its batches from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from workbench.data.batches import ContinuousReplayTensors
 from workbench.data.buffers import ContinuousReplayBuffer
 from workbench.data.episodes import Episodes
+from workbench.data.images import Images
 from workbench.data.numeric import Array, library, merged, take
 from workbench.data.scales import Scales
 from workbench.data.windows import Window, episode_bounds
@@ -23,9 +24,14 @@ class Examples(Generic[Array]):
     anchors: Array
     first: Array
     last: Array
+    images: Mapping[str, Images] = field(default_factory=dict)  # a row a step, and read a batch at a time
 
     def __len__(self) -> int:
         return len(self.anchors)
+
+    def observed(self, examples: Array) -> Array:
+        """The rows that these examples see. [...] -> [..., history]."""
+        return self.window.observed(take(self.anchors, examples), take(self.first, examples))
 
     def take(self, examples: Array) -> dict[str, Array]:
         """The fields of these examples. A history lies side by side in `observations`, and a chunk in `actions`.
@@ -34,7 +40,7 @@ class Examples(Generic[Array]):
         """
         window, xp = self.window, library(examples)
         if window.is_one_step:
-            return {name: take(field, examples) for name, field in self.fields.items()}
+            return {name: take(values, examples) for name, values in self.fields.items()}
 
         steps, first, last = (take(rows, examples) for rows in (self.anchors, self.first, self.last))
         seen = window.observed(steps, first)
@@ -43,7 +49,7 @@ class Examples(Generic[Array]):
             rows["actions"] = window.planned(seen, last[..., None]) if window.chunk > 1 else seen
         else:
             rows["actions"] = window.planned(steps, last) if window.chunk > 1 else steps
-        taken = {name: take(field, rows[name]) for name, field in self.fields.items()}
+        taken = {name: take(values, rows[name]) for name, values in self.fields.items()}
         if window.chunk > 1:
             taken["actions"] = merged(taken["actions"], rows["actions"].ndim - 1)
         if not window.sequence:
@@ -72,10 +78,10 @@ def make_examples(data: Episodes, scales: Scales, window: Window, transitions: b
 
     if window.is_one_step:
         rows = np.arange(len(fields["actions"]))
-        return Examples(fields, window, rows, rows, rows)
+        return Examples(fields, window, rows, rows, rows, data.images)
     first, last = episode_bounds(data.lengths)
     anchors = window.anchors(first, last)
-    return Examples(fields, window, anchors, first[anchors], last[anchors])
+    return Examples(fields, window, anchors, first[anchors], last[anchors], data.images)
 
 
 def join_examples(parts: Sequence[Examples[np.ndarray]]) -> Examples[np.ndarray]:

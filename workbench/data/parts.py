@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench.data.arrays import counted, listed
+from workbench.data.arrays import as_array, counted, listed
+from workbench.data.pixels import are_fractions, frame_shape, to_frames
 
 UNNAMED = "obs"  # the only part of an observation that is just a vector
 
@@ -21,6 +22,7 @@ class Part:
     count: int = 0  # how many values a category has
     start: int = 0  # the lowest of them
     is_key: bool = False  # whether its name is its key in the env's observation; nested keys are joined by "/"
+    is_fraction: bool = False  # whether an image came as brightnesses from 0 to 1, and not as whole numbers
 
     @property
     def size(self) -> int:
@@ -37,6 +39,10 @@ def unnamed(obs_dim: int) -> dict[str, Part]:
 
 def width(parts: Parts) -> int:
     return sum(part.size for part in parts.values())
+
+
+def image_parts(parts: Parts) -> dict[str, Part]:
+    return {name: part for name, part in parts.items() if part.kind == "image"}
 
 
 def has_keys(parts: Parts) -> bool:
@@ -75,12 +81,23 @@ def in_words(parts: Parts) -> str:
 
 def parts_to_json(parts: Parts) -> list[dict[str, Any]]:
     """A list, so that the order survives a writer that sorts keys."""
-    return [{"name": name, **asdict(part), "shape": list(part.shape)} for name, part in parts.items()]
+    entries = [{"name": name, **asdict(part), "shape": list(part.shape)} for name, part in parts.items()]
+    for entry in entries:
+        if entry["kind"] != "image":
+            del entry["is_fraction"]
+    return entries
 
 
 def parts_from_json(entries: list[dict[str, Any]]) -> dict[str, Part]:
     return {
-        each["name"]: Part(tuple(each["shape"]), each["kind"], each["count"], each["start"], each["is_key"])
+        each["name"]: Part(
+            tuple(each["shape"]),
+            each["kind"],
+            each["count"],
+            each["start"],
+            each["is_key"],
+            bool(each.get("is_fraction")),
+        )
         for each in entries
     }
 
@@ -104,18 +121,30 @@ def meet(parts: Parts, offered: Parts) -> dict[str, Part]:
 
     Parts meet the env's keys by name. Data without such names is taken to hold the env's whole observation.
     """
-    vectors = {name: part for name, part in _split_numbered(parts, offered).items() if part.kind != "image"}
-    if has_keys(offered) and not _is_whole(vectors, offered):
-        if missing := [name for name in vectors if name not in offered]:
+    split, has_images = _split_numbered(parts, offered), bool(image_parts(parts))
+    if has_keys(offered) and (has_images or not _is_whole(split, offered)):
+        if missing := [name for name in split if name not in offered]:
             raise ValueError(f"the env has no observation named {listed(missing)}, only {in_words(offered)}")
-        for name, part in vectors.items():
-            if part.size != offered[name].size:
-                sizes = f"{counted(offered[name].size, 'value')}, and the data's has {part.size:,}"
-                raise ValueError(f"the env's observation {name} has {sizes}")
-        return {name: offered[name] for name in vectors}
+        return {name: _met(name, part, offered[name]) for name, part in split.items()}
+    if has_images:
+        if len(parts) > 1 or len(offered) != 1:
+            raise ValueError(f"it has {in_words(parts)}, and the env gives only {in_words(offered)}")
+        return {name: _met(name, part, *offered.values()) for name, part in parts.items()}
     if width(parts) != width(offered):
         raise ValueError(f"it has {width(parts):,} observation values in all, and the env has {width(offered):,}")
     return dict(parts if is_plain(offered) else offered)
+
+
+def _met(name: str, part: Part, offered: Part) -> Part:
+    """An env only offers arrays of numbers. Whether one is seen as an image is the data's to say."""
+    if part.kind == "image":
+        if len(offered.shape) not in (2, 3) or frame_shape(offered.shape) != part.shape:
+            raise ValueError(f"the env gives {in_words({name: offered})}, and the data has {in_words({name: part})}")
+        return replace(part, is_key=offered.is_key)
+    if part.size != offered.size:
+        sizes = f"{counted(offered.size, 'value')}, and the data's has {part.size:,}"
+        raise ValueError(f"the env's observation {name} has {sizes}")
+    return offered
 
 
 def _is_whole(parts: Parts, offered: Parts) -> bool:
@@ -162,6 +191,46 @@ def flatten(observation: object, parts: Parts) -> np.ndarray:
     )
 
 
+def separate(observation: object, parts: Parts) -> tuple[np.ndarray, list[np.ndarray]]:
+    """What `flatten` gives, and the frames of each image part: uint8 [batch, height, width, channels].
+
+    One observation gives a vector without an axis for the batch, and a batch of one frame.
+    """
+    images = image_parts(parts)
+    if not images:
+        return flatten(observation, parts), []
+    if isinstance(observation, list) and observation and isinstance(observation[0], Mapping | tuple):
+        vectors, frames = zip(*(separate(each, parts) for each in observation), strict=True)
+        return np.stack(vectors), [np.concatenate(camera) for camera in zip(*frames, strict=True)]
+
+    given = leaves(observation)
+    if len(parts) == 1 and len(given) == 1 and not (has_keys(parts) and isinstance(observation, Mapping)):
+        given = dict(zip(parts, given.values(), strict=True))
+    if missing := [name for name in parts if name not in given]:
+        raise ValueError(f"Expected a dict with the parts {in_words(parts)}, and there is no {listed(missing)}.")
+    cameras = [_frames(name, given[name], part) for name, part in images.items()]
+    batch = cameras[0].shape[:-3]
+    others = {name: replace(part, is_key=True) for name, part in parts.items() if name not in images}
+    vector = _flatten_nest(given, others) if others else np.zeros((*batch, 0), np.float32)
+    if any(each.shape[:-3] != batch for each in cameras) or vector.size != math.prod(batch) * width(parts):
+        shapes = listed(f"{name} {np.shape(given[name])}" for name in parts)
+        raise ValueError(f"Expected the parts {in_words(parts)}, or a batch of them, got the shapes {shapes}.")
+    return vector.reshape(*batch, width(parts)), [each if batch else each[None] for each in cameras]
+
+
+def _frames(name: str, image: object, part: Part) -> np.ndarray:
+    """One image, or a batch of them, as the data's were stored."""
+    array = as_array(name, image)
+    is_one = array.ndim in (2, 3) and array.size > 0 and frame_shape(array.shape) == part.shape
+    if not is_one and not (array.ndim in (3, 4) and frame_shape(array.shape[1:]) == part.shape):
+        raise ValueError(f"Expected the image {in_words({name: part})}, or a batch of them, got shape {array.shape}.")
+    is_fraction = are_fractions(array) and (part.is_fraction or bool((array % 1).any()))
+    try:
+        return to_frames(array[None], is_fraction)[0] if is_one else to_frames(array, is_fraction)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}.") from None
+
+
 def _is_nest(items: tuple[object, ...], parts: Parts) -> bool:
     """Whether a tuple is the observation of a Tuple space, and not just a way to write a vector or a batch."""
     if has_keys(parts):
@@ -170,7 +239,7 @@ def _is_nest(items: tuple[object, ...], parts: Parts) -> bool:
 
 
 def _flatten_nest(given: dict[str, Any], parts: Parts) -> np.ndarray:
-    wanted = {name: part for name, part in parts.items() if part.kind != "image"}
+    wanted = dict(parts)
     if not wanted.keys() <= given.keys() or not has_keys(parts):
         try:
             wanted = _met_without_env(parts, given)

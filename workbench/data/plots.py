@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from workbench.data.actions import Label
 from workbench.data.episodes import Episodes
 
-MAX_ACTIONS, MAX_OBSERVATIONS, MAX_BARS, ACROSS = 6, 12, 20, 4
+MAX_ACTIONS, MAX_OBSERVATIONS, MAX_BARS, MAX_CAMERAS, ACROSS = 6, 12, 20, 4, 4
+DARK = 32  # a frame with no brighter value is taken for a grid of codes
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,22 @@ class Panel:
 
 
 def plot(data: Episodes) -> np.ndarray:
-    """A histogram each of returns, lengths, and the first dimensions of the action and the observation."""
+    """A histogram each of returns, lengths, and the first dimensions of the action and the observation.
+
+    Below them is a row for each camera, with frames from the first episode.
+    """
     panels = [panel for panel in _panels(data) if len(panel.values)]
-    down = math.ceil(len(panels) / ACROSS)
+    cameras = list(data.images)[:MAX_CAMERAS] if len(data) else []
+    above = math.ceil(len(panels) / ACROSS)
+    down = above + len(cameras)
     figure = plt.figure(figsize=(2.6 * ACROSS, 2 * down + 0.4), layout="constrained")
     for index, panel in enumerate(panels):
         _draw(figure.add_subplot(down, ACROSS, index + 1), panel)
+    for row, name in enumerate(cameras, above):
+        last = (data.lengths[0] if data.num_episodes else len(data)) - 1
+        for column, step in enumerate(np.unique(np.linspace(0, last, ACROSS).round().astype(int)).tolist()):
+            ax = figure.add_subplot(down, ACROSS, row * ACROSS + column + 1)
+            _draw_frame(ax, data.images[name][step], f"{name}, step {step}")
     title = f"{data.name or 'Episodes'}: {len(data):,} steps"
     if data.obs_dim > MAX_OBSERVATIONS or data.action_dim > MAX_ACTIONS:
         title += " (first dimensions)"
@@ -53,6 +64,15 @@ def _panels(data: Episodes) -> Iterator[Panel]:
             yield Panel(data.observation_name(index), values.astype(int) - part.start, "C0", labels=labels)
         else:
             yield Panel(data.observation_name(index), values, "C0")
+
+
+def _draw_frame(ax: Axes, frame: np.ndarray, title: str) -> None:
+    """A grid of small numbers would look black, so it is brightened. Of other than three colours, one is drawn."""
+    brightest = max(1, int(frame.max())) if frame.max() < DARK else 255
+    shown = frame[..., :3] if frame.shape[-1] == 3 else frame[..., 0]
+    ax.imshow(shown / brightest, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+    ax.set(xticks=[], yticks=[])
+    ax.set_title(title, fontsize="medium", parse_math=False)
 
 
 def _draw(ax: Axes, panel: Panel) -> None:

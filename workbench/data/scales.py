@@ -25,6 +25,8 @@ class Scales:
     def observations(self, raw: Array) -> Array:
         """[..., obs_dim] -> [..., inputs]."""
         xp = library(raw)
+        if not len(self.inputs):  # an observation of nothing but images
+            return raw[..., :0]
         values = raw[..., xp.asarray(self.inputs)]
         scaled = (values - xp.asarray(self.obs_mean)) / xp.asarray(self.obs_scale)
         if not len(self.one_hot):
@@ -67,11 +69,12 @@ def network_inputs(parts: Parts, chosen: Sequence[int] | None) -> tuple[np.ndarr
         if part.kind == "category"
     }
     pairs = [(column, value) for column in chosen or range(width(parts)) for value in categories.get(column, [np.nan])]
-    columns, values = zip(*pairs, strict=True)
-    return np.array(columns), np.array(values if categories else (), np.float32)
+    columns, values = [column for column, _ in pairs], [value for _, value in pairs]
+    return np.array(columns, np.int64), np.array(values if categories else (), np.float32)
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and deviation. A column that varies only by float32's rounding has none."""
-    mean, std = np.array([(column.mean(dtype=np.float64), column.std(dtype=np.float64)) for column in values.T]).T
+    moments = [(column.mean(dtype=np.float64), column.std(dtype=np.float64)) for column in values.T]
+    mean, std = np.reshape(moments, (-1, 2)).T
     return mean, np.where(std > np.finfo(np.float32).eps * np.abs(mean), std, 0)

@@ -25,6 +25,8 @@ def obstacle_to_compiling(recipe: Recipe, signature: Signature) -> str | None:
     """Why only torch can train this run. None if the compiled engine can."""
     if recipe.device != "cpu":
         return f"device={recipe.device} needs torch"
+    if signature.features:
+        return "an encoder of images needs torch"
     if not _is_compilable(recipe.algo.algorithm):
         return f"algo={recipe.algo.name} needs torch"
     if recipe.algo.options().loss is not None:

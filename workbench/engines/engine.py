@@ -29,11 +29,17 @@ class Task:
     held_out: Examples[np.ndarray] | None
     held_out_noise: np.ndarray  # [held-out examples, ...], the same for every run and epoch
     start: Weights | None  # another run's weights, in place of the model's own initial ones
+    features: int = 0  # how many numbers the encoder makes of an observation's images
 
     @property
     def recipe(self) -> Recipe:
         """For the keys that the runs share."""
         return self.recipes[0]
+
+    @property
+    def has_images(self) -> bool:
+        """Whether an encoder is trained with the network."""
+        return bool(self.data.images)
 
     @property
     def updates(self) -> int:
@@ -43,8 +49,8 @@ class Task:
     @property
     def inputs(self) -> int:
         """How many numbers the network is given."""
-        observed = self.examples.fields["observations"].shape[1] * self.examples.window.side_by_side
-        return observed + self.head.extra_inputs
+        observed = self.examples.fields["observations"].shape[1] + self.features
+        return observed * self.examples.window.side_by_side + self.head.extra_inputs
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Engine(Protocol):
         """Each run's objective on the held-out examples, where the algorithm offers it."""
 
     def weights(self, run: int) -> Arrays:
-        """The policy's weights. The arrays may change when training goes on."""
+        """The policy's weights, with its encoder's. The arrays may change when training goes on."""
 
     def network(self, run: int) -> Network:
         """The policy's network as it stands, for a model that NumPy can't compute from `weights`."""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from workbench.data.parts import image_parts
 from workbench.models.heads.head import ActionSpace
 from workbench.models.policy import Policy
 from workbench.models.signature import Signature
@@ -21,19 +22,25 @@ if TYPE_CHECKING:
 
 
 class _Graph(nn.Module):
-    """[batch, obs_dim] -> actions; looking back, [batch, steps so far, obs_dim] -> the last step's actions."""
+    """[batch, obs_dim] -> actions; looking back, [batch, steps so far, obs_dim] -> the last step's actions.
+
+    The inputs are the vector, each image and the noise, as far as the policy has them.
+    """
 
     def __init__(self, policy: Policy, clip: bool) -> None:
         super().__init__()
-        self.policy, self.network, self.clip = policy, policy.network, clip
+        self.policy, self.network, self.encoder, self.clip = policy, policy.network, policy.encoder, clip
 
-    def forward(self, observation: Tensor, noise: Tensor | None = None) -> Tensor:
-        space, window = self.policy.signature.actions, self.policy.signature.window
-        noise = torch.zeros(0) if noise is None else noise
-        if window.looks_back:
-            actions = self.policy.decide_last(observation, noise)
-        else:
-            actions = self.policy.decide(observation, noise=noise)
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        signature, space = self.policy.signature, self.policy.signature.actions
+        seen, noise = (inputs[:-1], inputs[-1]) if signature.make_head().noise_size else (inputs, torch.zeros(0))
+        positions = None
+        if signature.window.looks_back:
+            rows, positions = self.policy.last_window(seen[0])
+            seen = [each[:, rows] for each in seen]
+        vectors, images = (seen[:1], seen[1:]) if signature.obs_dim else ([], seen)
+        observation = torch.cat([*vectors, self.encoder(images)], dim=-1) if self.encoder else vectors[0]
+        actions = self.policy.decide(observation, positions, noise)
         if self.clip:
             return actions.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high))
         if space.kind == "multi" and not space.are_indices:  # into the list of all the choices' classes
@@ -53,9 +60,12 @@ def export(policy: Policy, path: Path, clip: bool) -> Path:
     if clip and not space.low:
         raise ValueError("This policy was stored without its action's bounds. Train it again, or leave out clip.")
     # An example of each input, and its axes that may have any length.
-    examples, axes = {"observation": torch.zeros(2, signature.obs_dim)}, [{0: "batch"}]
-    if signature.window.looks_back:
-        examples, axes = {"observation": torch.zeros(2, 3, signature.obs_dim)}, [{0: "batch", 1: "steps"}]
+    leading, free = ((2, 3), {0: "batch", 1: "steps"}) if signature.window.looks_back else ((2,), {0: "batch"})
+    examples = {"observation": torch.zeros(*leading, signature.obs_dim)} if signature.obs_dim else {}
+    for name, part in image_parts(signature.parts).items():
+        is_taken = name in ("observation", "noise", "action", "class_index", "class_labels")
+        examples[f"{name}_image" if is_taken else name] = torch.zeros(*leading, *part.shape, dtype=torch.uint8)
+    axes = [free] * len(examples)
     if noise_size := signature.make_head().noise_size:
         examples["noise"] = torch.zeros(2, noise_size)
         axes.append({0: "batch"})
@@ -63,10 +73,10 @@ def export(policy: Policy, path: Path, clip: bool) -> Path:
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Graph(policy, clip).eval(),
-            tuple(examples.values()),
+            (list(examples.values()),),
             input_names=list(examples),
             output_names=["action" if space.are_indices else "class_index"],
-            dynamic_shapes=tuple(axes),
+            dynamic_shapes=(axes,),
             dynamo=True,
             verbose=False,
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,8 +17,9 @@ from workbench.data.envs.loop import Rollout, play
 from workbench.data.envs.scores import OwnMetrics, episode_table
 from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
+from workbench.data.images import Images
 from workbench.data.numeric import Array, library, merged, pick
-from workbench.data.parts import check_categories, columns_of, flatten, has_keys, in_words
+from workbench.data.parts import check_categories, columns_of, has_keys, image_parts, in_words, separate
 from workbench.data.scales import Scales
 from workbench.data.windows import episode_bounds
 from workbench.models.choices import network_config
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from torch import nn
 
     from workbench.data.envs.animation import Animation
+    from workbench.models.encoder import Encoder
+    from workbench.models.encoder import Factory as EncoderFactory
 
 AT_ONCE = 1024  # steps in one forward pass of `predict`: their activations stay in cache
 
@@ -43,8 +46,11 @@ class Policy:
 
     takes_raw_observations = True  # so `collect` hands it an env's own, whose parts it then finds by name
 
-    def __init__(self, network: Network, scales: Scales, signature: Signature, seed: int = 0) -> None:
+    def __init__(
+        self, network: Network, scales: Scales, signature: Signature, seed: int = 0, encoder: Encoder | None = None
+    ) -> None:
         self.scales, self.signature = scales, signature
+        self.encoder = encoder.eval() if encoder else None  # from images to the features that join the other inputs
         self._network, self._head, self._window, self._seed = network, signature.make_head(), signature.window, seed
         self._history: deque[np.ndarray] = deque(maxlen=self._window.history)
         self._planned: deque[np.ndarray] = deque()
@@ -73,20 +79,24 @@ class Policy:
 
     def fresh(self) -> Policy:
         """A policy with the same weights, which is in no episode."""
-        return Policy(self._network, self.scales, self.signature, self._seed)
+        return Policy(self._network, self.scales, self.signature, self._seed, self.encoder)
 
     def act(self, observation: object) -> Any:
         """The action for one observation, or for each of a batch (of parallel episodes, if it has a history or a plan).
 
-        An observation is the env's own, a dict too, or the flat vector of its parts.
+        An observation is the env's own, a dict too, or the flat vector of its parts if none is an image.
         """
-        values = flatten(observation, self.signature.parts)
+        values, images = separate(observation, self.signature.parts)
         batch = np.atleast_2d(values)
         check_categories(batch, self.signature.parts)
-        actions = self._act(batch)
+        actions = self._act(self._with_features(batch, images))
         return actions if values.ndim == 2 else actions[0]
 
     __call__ = act
+
+    def _with_features(self, observations: np.ndarray, images: Sequence[Images | np.ndarray]) -> np.ndarray:
+        """Each frame is encoded once, however many histories and steps of a flow it then serves."""
+        return np.hstack([observations, self.encoder.encode(images)]) if self.encoder else observations
 
     def _act(self, batch: np.ndarray) -> np.ndarray:
         if not np.isfinite(batch).all() and not np.isfinite(batch[:, self.scales.inputs]).all():
@@ -109,10 +119,12 @@ class Policy:
         """Raw observations -> class indices or raw actions, with an axis of steps after the batch for a chunk.
 
         `observations` has an axis of steps where the policy looks back, and `positions` picks one of a sequence's.
-        `noise` is standard normal, [batch, noise_size].
+        The features of any images follow each observation's values. `noise` is standard normal, [batch, noise_size].
         """
         window, space = self._window, self.signature.actions
         inputs = self.scales.observations(observations)
+        if self.encoder:
+            inputs = library(inputs).concatenate([inputs, observations[..., self.signature.obs_dim :]], -1)
         if window.side_by_side > 1:
             inputs = merged(inputs, 1)
 
@@ -129,10 +141,15 @@ class Policy:
 
     def decide_last(self, episodes: Array, noise: Array) -> Array:
         """`decide` at the last step of episodes so far, [batch, steps, obs_dim]."""
+        rows, positions = self.last_window(episodes)
+        return self.decide(episodes[:, rows], positions, noise)
+
+    def last_window(self, episodes: Array) -> tuple[Array, Array | None]:
+        """The steps that are seen at the last of episodes so far, [batch, steps, ...], and `decide`'s positions."""
         xp = library(episodes)
         step = xp.full((1,), episodes.shape[1] - 1)
         first = xp.zeros_like(step)
-        return self.decide(episodes[:, self._window.observed(step, first)[0]], self._positions(step, first), noise)
+        return self._window.observed(step, first)[0], self._positions(step, first)
 
     def _positions(self, step: Array, first: Array) -> Array | None:
         return self._window.place(step, first) if self._window.sequence else None
@@ -142,7 +159,8 @@ class Policy:
 
         Of a chunk, this is the first action. Any draws follow from the run's seed.
         """
-        observations, window = self._in_own_order(episodes), self._window
+        images, window = self._own_images(episodes), self._window
+        observations = self._with_features(self._in_own_order(episodes), images)
         if window.looks_back:
             episodes.require_episodes("A policy that looks back")
             first, _ = episode_bounds(episodes.lengths)
@@ -161,8 +179,9 @@ class Policy:
 
     def play(self, env: EnvSource, seeds: Sequence[int], keep: bool = False) -> Iterator[Rollout]:
         """An episode for each seed, played by a copy of the policy. With `keep`, each has all of its steps."""
-        player = self.fresh()
-        return play(env, player._act, seeds, parts=self.signature.parts, reset=player.reset, keep=keep)
+        player, raw = self.fresh(), self.encoder is not None
+        act = player.act if raw else player._act
+        return play(env, act, seeds, parts=self.signature.parts, reset=player.reset, keep=keep, raw=raw)
 
     def evaluate(
         self, episodes: int = 100, seed: int = 0, env: EnvLike | None = None, metrics: OwnMetrics | None = None
@@ -203,6 +222,19 @@ class Policy:
         check_fit(source, self.signature.parts, actions.kind, actions.choices or actions.size)
         return source
 
+    def _own_images(self, data: Episodes) -> list[Images]:
+        """The data's images, by the names of the policy's. Where each has only one, its name doesn't matter."""
+        parts = image_parts(self.signature.parts)
+        theirs = (
+            dict(zip(parts, data.images.values(), strict=True)) if len(parts) == len(data.images) == 1 else data.images
+        )
+        if any(name not in theirs or theirs[name].shape[1:] != part.shape for name, part in parts.items()):
+            raise ValueError(
+                f"Expected the images {in_words(parts)}, and the data has {in_words(data.parts)}. "
+                "Load it with the images named in observations=."
+            )
+        return [theirs[name] for name in parts]
+
     def _in_own_order(self, data: Episodes) -> np.ndarray:
         """The data's observations, with their parts or columns where the policy expects those of that name."""
         parts, names = self.signature.parts, self.signature.observation_names
@@ -232,28 +264,35 @@ def split_policy_arrays(arrays: store.Arrays) -> tuple[Weights, Scales]:
     return weights, Scales(**{name: array for name, array in arrays.items() if not name.startswith("network.")})
 
 
-def load_policy(run_dir: str | Path, model: Factory | None = None, env: EnvLike | None = None) -> Policy:
+def load_policy(
+    run_dir: str | Path, model: Factory | None = None, env: EnvLike | None = None, encoder: EncoderFactory | None = None
+) -> Policy:
     """The policy that a run trained.
 
-    The store holds no code. So a model of your own needs its factory as `model`, and to play in an env that is made by
-    code of your own, the policy needs that as `env`.
+    The store holds no code. So a model of your own needs its factory as `model`, and an encoder as `encoder`. To play
+    in an env that is made by code of your own, the policy needs that as `env`.
     """
     record = store.read_run(Path(run_dir).expanduser())
     info = record.about
     if info.status != "done" or info.policy is None:
         raise ValueError(f"The run {record.path} has no policy: its status is {info.status}.")
 
-    def find_factory(key: str, label: str) -> Factory:
-        if model is None:
+    def find_factory(key: str, label: str) -> object:
+        argument, factory = ("encoder", encoder) if key == "model.encoder" else ("model", model)
+        if factory is None:
             raise ValueError(
-                f"The run {record.path} trained your own model, {label}, and the store holds no code. "
-                "Pass the same factory: load_policy(run_dir, model=factory)."
+                f"The run {record.path} trained your own {argument}, {label}, and the store holds no code. "
+                f"Pass the same factory: load_policy(run_dir, {argument}=factory)."
             )
-        return model
+        return factory
 
     config = network_config(record.config["model"], find_factory)
     # Format 1's fingerprints were taken another way, and can't be compared.
-    if info.format > 1 and info.model_code and info.model_code != fingerprint(model):
+    if (
+        info.format > 1
+        and info.model_code
+        and info.model_code != model_code(fingerprint(code.value) for code in config.own_code())
+    ):
         warnings.warn(
             f"The model, or a value that it uses, isn't what trained {record.path}, so the policy may act otherwise.",
             stacklevel=2,
@@ -264,4 +303,11 @@ def load_policy(run_dir: str | Path, model: Factory | None = None, env: EnvLike 
         signature = replace(signature, env=EnvSource.of(env))
     inputs, outputs = signature.network_inputs(len(scales.inputs)), signature.make_head().outputs
     seed = record.config["seed"]
-    return Policy(config.load(weights, inputs, outputs, seed), scales, signature, seed)
+    encoding = config.build_encoder(signature.parts, seed, weights)
+    return Policy(config.load(weights, inputs, outputs, seed), scales, signature, seed, encoding)
+
+
+def model_code(fingerprints: Iterable[str | None]) -> str | None:
+    """One fingerprint for the user's encoder and network. None if there is neither, or one of them has none."""
+    each = list(fingerprints)
+    return "+".join(map(str, each)) if each and all(each) else None

@@ -24,6 +24,7 @@ class Signature:
     window: Window
     head: HeadConfig
     env: EnvSource | None
+    features: int = 0  # how many numbers the encoder makes of an observation's images
 
     @property
     def obs_dim(self) -> int:
@@ -45,13 +46,14 @@ class Signature:
         return self.head.build(self.actions.chunked(self.window.chunk))
 
     def network_inputs(self, per_observation: int) -> int:
-        """How many numbers the network is given, if an observation comes to so many."""
-        return per_observation * self.window.side_by_side + self.make_head().extra_inputs
+        """How many numbers the network is given, if an observation's vector comes to so many."""
+        return (per_observation + self.features) * self.window.side_by_side + self.make_head().extra_inputs
 
     def to_json(self) -> dict[str, Any]:
         return {
             "obs_dim": self.obs_dim,
             "parts": parts_to_json(self.parts),
+            "features": self.features,
             "observation_names": list(self.observation_names),
             "actions": self.actions.model_dump(),
             "labels": self.labels,
@@ -73,6 +75,7 @@ class Signature:
             Window(**stored["window"]),
             head_config(stored),
             stored["env_source"] and EnvSource.from_json(stored["env_source"]),
+            stored.get("features", 0),
         )
 
 

@@ -46,7 +46,9 @@ def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Result
         raise error
     if trouble := failures(records):
         warnings.warn(trouble, stacklevel=2)
-    models = {run_id: code.value for run_id, run in planner.planned.items() for code in run.recipe.model.own_code()}
+    own = {run_id: dict(run.recipe.model) for run_id, run in planner.planned.items()}
+    models = {run_id: keys["factory"].value for run_id, keys in own.items() if "factory" in keys}
+    encoders = {run_id: keys["encoder"].value for run_id, keys in own.items() if keys["encoder"]}
     envs = {run_id: env for run_id, run in planner.planned.items() if (env := run.data.env_source) and env.pin}
     metrics = {run_id: run.recipe.eval.functions() for run_id, run in planner.planned.items()}
-    return Results(records, models, envs, metrics)
+    return Results(records, models, envs, metrics, encoders)

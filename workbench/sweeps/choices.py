@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.config.values import Keys
-from workbench.data.actions import ActionKind
+from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe, algo_kind, require_groups
 from workbench.models.choices import head_defaults, network_kind
 
@@ -25,7 +25,7 @@ def without_others_keys(configs: Sequence[Config]) -> list[Config]:
     return trimmed
 
 
-def without_idle_keys(config: Config, recipe: Recipe, kind: ActionKind) -> tuple[Config, list[str]]:
+def without_idle_keys(config: Config, recipe: Recipe, data: Episodes) -> tuple[Config, list[str]]:
     """The config less the keys that it accepts but would only seem to obey, and a notice for each."""
     config, notices = dict(config), []
     for group, keys in (("optimizer", recipe.optimizer), ("model", recipe.model)):
@@ -33,8 +33,15 @@ def without_idle_keys(config: Config, recipe: Recipe, kind: ActionKind) -> tuple
             notices.append(f"{group}={config[group]['name']} has no use for {group}.{key}, and leaves it out.")
         config[group] = _without(config[group], keys.idle_keys())
     for key, default in head_defaults().items():
-        if key not in recipe.head.obeyed_keys(kind) and config["model"].get(key, default) != default:
+        if key not in recipe.head.obeyed_keys(data.action_kind) and config["model"].get(key, default) != default:
             notices.append(f"model.head={recipe.head.head} has no use for model.{key} here, and leaves it out.")
+            config["model"][key] = default
+    for key, default in (("encoder", None), ("shift", 0)):
+        if not data.images and getattr(recipe.model, key) != default:
+            notices.append(
+                f"{recipe.dataset.name} has no images, so model.{key} is left out. "
+                "Beside other parts, images are used once dataset.observations names them."
+            )
             config["model"][key] = default
     return config, notices
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import psutil
 
+from workbench.data.parts import image_parts
 from workbench.data.scales import network_inputs
 from workbench.engines.choice import EngineName, choose_engine
 from workbench.engines.recipe import Recipe
@@ -16,6 +17,7 @@ COMPILED_STEP_SECONDS, COMPILED_WEIGHT_SECONDS = 5e-6, 1e-10
 # Bytes. A weight has a gradient and the optimizer's two moments, and is copied for a checkpoint. A unit's value is kept
 # for the backward pass, beside its gradient. An index is drawn as 64 bits, and kept as 32.
 WEIGHT_BYTES, UNIT_BYTES, INDEX_BYTES, INPUT_BYTES = 32, 12, 16, 8
+PIXEL_PRODUCTS, PIXEL_BYTES = 500, 80  # what one pixel costs in the built-in encoder
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,18 @@ class Cost:
     steps: int  # in the training split
     inputs: int  # that one observation comes to
     noise: int  # numbers that the head adds to an example
+    pixels: int  # in the frames that an example sees
 
     @staticmethod
     def of(recipe: Recipe, signature: Signature, train_steps: int) -> "Cost":
         inputs, _ = network_inputs(signature.parts, recipe.model.inputs)
         head = signature.make_head()
         layers = (signature.network_inputs(len(inputs)), *recipe.model.hidden, head.outputs)
-        return Cost(recipe, choose_engine(recipe, signature), layers, train_steps, len(inputs), head.extra_inputs)
+        pixels = signature.window.history * sum(
+            math.prod(part.shape[:2]) for part in image_parts(signature.parts).values()
+        )
+        engine = choose_engine(recipe, signature)
+        return Cost(recipe, engine, layers, train_steps, len(inputs), head.extra_inputs, pixels)
 
     @property
     def sequence(self) -> int:
@@ -57,7 +64,7 @@ class Cost:
     @property
     def arithmetic(self) -> int:
         """The multiplications in one forward pass, for one step of a sequence."""
-        return self.batch_size * self.weights
+        return self.batch_size * (self.weights + PIXEL_PRODUCTS * self.pixels // self.sequence)
 
     def seconds(self, runs: int) -> float:
         """For a stack of this many such runs."""
@@ -77,6 +84,7 @@ class Cost:
         return {
             hidden: networks * self.weights * WEIGHT_BYTES,
             f"{batch} {hidden}": networks * self.batch_size * history * sum(self.layers) * UNIT_BYTES,
+            f"{batch}, with {self.pixels:,} pixels an example,": self.batch_size * self.pixels * PIXEL_BYTES,
             f"steps_per_epoch={recipe.steps_per_epoch} batch_size={recipe.batch_size}": self.draws
             * (INDEX_BYTES + self.noise * INPUT_BYTES),
         }

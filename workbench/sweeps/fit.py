@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.config.metrics import METRICS, describe
 from workbench.config.needs import Needs
+from workbench.data.arrays import listed
 from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe
 
@@ -14,6 +15,11 @@ def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
     """Refuse a run that its data can't serve."""
     algo, model, head = f"algo={recipe.algo.name}", f"model={recipe.model.name}", f"model.head={recipe.head.head}"
     name = recipe.dataset.name
+    if recipe.model.inputs and not train.obs_dim:
+        raise ValueError(f"model.inputs picks among an observation's values, and {name} has only images. Leave it out.")
+    for camera, frames in train.images.items():
+        if recipe.model.shift >= (side := min(frames.shape[1:3])):
+            raise ValueError(f"model.shift={recipe.model.shift} could move all of {camera} away. Keep it below {side}.")
     if recipe.model.inputs and max(recipe.model.inputs) >= train.obs_dim:
         raise ValueError(
             f"model.inputs={list(recipe.model.inputs)}, but {name}'s observation has indices 0 to {train.obs_dim - 1}."
@@ -43,6 +49,10 @@ def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
 
 def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     """The first need that the data doesn't meet, in words."""
+    if needs.transitions and data.images:
+        return f"learns values from pairs of observation vectors, and {name} has the images {listed(data.images)}"
+    if needs.vectors and data.images:
+        return f"keeps the observations that it gathers as vectors, and {name} has the images {listed(data.images)}"
     if needs.continuous_actions and data.action_kind != "continuous":
         return f"needs continuous actions, and {name}'s are discrete"
     if needs.discrete_actions and data.action_kind == "continuous":

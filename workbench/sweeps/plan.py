@@ -16,6 +16,7 @@ from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.reading.loading import read_dataset
 from workbench.engines.recipe import Recipe, make_recipe
+from workbench.models.policy import model_code
 from workbench.runs import package
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
@@ -88,7 +89,7 @@ class Planner:
         recipe = make_recipe(asked, self._code.find)
         check_device(recipe.device)
         read = self._read(recipe.dataset)
-        config, notices = without_idle_keys(asked, recipe, read.action_kind)
+        config, notices = without_idle_keys(asked, recipe, read)
         self.notify(*notices)
         start = None
         if recipe.init_from is not None:
@@ -115,7 +116,6 @@ class Planner:
     def _info(self, recipe: Recipe, split: _Split, env: OwnCode | None, start: Start | None) -> RunInfo:
         envs = [env] if env else []
         starts = [OwnCode("init_from", start.checksum)] if start else []
-        models = [self._code.fingerprint(code) for code in recipe.model.own_code()]
         return RunInfo(
             status="running",
             versions=self._versions,
@@ -125,7 +125,7 @@ class Planner:
             baselines=split.baselines,
             package_code=self._package,
             code=self._code.joint_fingerprint([*recipe.own_code(), *envs, *starts]),
-            model_code=models[0] if models else None,
+            model_code=model_code(map(self._code.fingerprint, recipe.model.own_code())),
             objective_code=self._code.joint_fingerprint(recipe.algo.own_code()),
             env_code=self._code.joint_fingerprint(envs),
         )

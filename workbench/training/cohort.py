@@ -12,7 +12,7 @@ from workbench.data.examples import Examples, make_examples
 from workbench.data.scales import Scales, fit_scales
 from workbench.engines.engine import Task
 from workbench.engines.recipe import Recipe
-from workbench.models.networks.network import Network
+from workbench.models.networks.network import Network, Weights
 from workbench.models.policy import Policy
 from workbench.models.randomness import derive, seeded
 from workbench.models.signature import Signature, action_space
@@ -37,8 +37,11 @@ class Cohort:
     def examples(self, data: Episodes) -> Examples[np.ndarray]:
         return make_examples(data, self.scales, self.signature.window, self.task.recipe.algo.needs.transitions)
 
-    def policy(self, network: Network, run: int) -> Policy:
-        return Policy(network, self.scales, self.signature, self.task.recipes[run].seed)
+    def policy(self, network: Network, run: int, weights: Weights) -> Policy:
+        """The policy with this network, and with the encoder that is among the `weights`."""
+        recipe = self.task.recipes[run]
+        encoder = recipe.model.build_encoder(self.signature.parts, recipe.seed, weights)
+        return Policy(network, self.scales, self.signature, recipe.seed, encoder and encoder.to(recipe.device))
 
     def validate(self, policy: Policy) -> Row:
         return validation_scores(policy.predict(self.val), self.val) if len(self.val) else {}
@@ -68,7 +71,9 @@ def make_signature(recipe: Recipe, data: Episodes, start: Start | None = None) -
         pairs = zip(actions.never, start.signature.actions.never, strict=True)
         actions = actions.model_copy(update={"never": tuple(tuple(sorted({*new} & {*old})) for new, old in pairs)})
     names = tuple(data.observation_name(index) for index in range(data.obs_dim))
-    return Signature(data.parts, names, actions, recipe.model.window, recipe.head, source)
+    encoder = recipe.model.build_encoder(data.parts, recipe.seed)
+    features = encoder.features if encoder else 0
+    return Signature(data.parts, names, actions, recipe.model.window, recipe.head, source, features)
 
 
 def make_cohort(recipes: Sequence[Recipe], data: Episodes, start: Start | None = None) -> Cohort:
@@ -81,5 +86,5 @@ def make_cohort(recipes: Sequence[Recipe], data: Episodes, start: Start | None =
     held_out = make_examples(val, scales, signature.window, transitions) if len(val) else None
     head = signature.make_head()
     noise = head.training_noise(np.random.default_rng(SPLIT_SEED), len(held_out or ()))
-    task = Task(recipes, head, train, examples, held_out, noise, start.weights if start else None)
+    task = Task(recipes, head, train, examples, held_out, noise, start.weights if start else None, signature.features)
     return Cohort(task, val, scales, signature, data.env_source if data.env_source and data.env_source.pin else None)

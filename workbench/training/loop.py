@@ -96,7 +96,8 @@ def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row,
     if trainee.status == "done" and not recipe.eval.is_due(trainee.kept_epoch):
         if trainee.kept_epoch < len(trainee.rows):
             task = cohort.task
-            policy = cohort.policy(recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed), run)
+            network = recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed)
+            policy = cohort.policy(network, run, trainee.kept)
         trainee.rows[trainee.kept_epoch - 1] |= _roll_out(cohort, policy, call)
 
 
@@ -106,4 +107,4 @@ def _roll_out(cohort: Cohort, policy: Policy, call: Caller) -> Row:
 
 def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights) -> Policy:
     """The run's policy as it stands, which acts just as it would once saved."""
-    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run), run)
+    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run), run, weights)

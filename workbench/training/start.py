@@ -53,8 +53,11 @@ class Start:
         try:
             inputs = self.signature.network_inputs(len(self.scales.inputs))
             recipe.model.load(self.weights, inputs, self.signature.make_head().outputs, recipe.seed)
+            encoder = recipe.model.build_encoder(self.signature.parts, recipe.seed, self.weights)
         except ValueError as error:
             raise ValueError(f"init_from={self.path}: {error}") from None
+        if encoder and encoder.features != self.signature.features:
+            raise ValueError(f"init_from={self.path} has another encoder. Set model.encoder as that run did.")
 
     def adapt(self, data: Episodes) -> Episodes:
         """The data with its actions numbered as this policy numbers them. Data that doesn't fit is refused."""

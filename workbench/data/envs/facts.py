@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.data.actions import ActionKind
 from workbench.data.parts import Part, leaves, width
+from workbench.data.pixels import frame_shape, is_image
 
 if TYPE_CHECKING:
     from gymnasium import Env, Space
@@ -47,6 +48,15 @@ class EnvFacts:
                 parts[name] = Part((), "category", int(space.n), int(space.start), is_key)
             elif space.shape is not None:
                 parts[name] = Part(tuple(map(int, space.shape)), is_key=is_key)
+        return parts
+
+    @cached_property
+    def recorded_parts(self) -> dict[str, Part]:
+        """The parts as a recording keeps them, with each image as an image."""
+        parts = dict(self.parts)
+        for name, space in leaves(_nest(self.observation_space)).items():
+            if name in parts and is_image(parts[name].shape, space.dtype):
+                parts[name] = Part(frame_shape(parts[name].shape), "image", is_key=parts[name].is_key)
         return parts
 
     @property

@@ -90,7 +90,8 @@ def play(
     """An episode for each seed, in order. They are played `group` at a time in lockstep, and the envs are reused.
 
     `act` gets float32 [episodes in the group, obs_dim] in the order of `parts` (by default all the env's, sorted), or
-    with `raw` a list of the env's own observations. An episode that has ended keeps its row and its last observation.
+    with `raw` a list of the env's own observations, which is how images are seen.
+    An episode that has ended keeps its row and its last observation.
     """
     with ExitStack() as stack:
         envs = [stack.enter_context(closing(env.make())) for _ in seeds[:group]]
@@ -192,8 +193,11 @@ def _flattener(name: str, facts: EnvFacts, parts: Parts | None) -> tuple[Callabl
 
     def from_nest(observation: object) -> np.ndarray:
         given = leaves(observation)
-        return _checked(np.concatenate([np.ravel(given[key]) for key in met]), width(met))
+        return _checked(np.concatenate([np.ravel(given[key]) for key in vectors]), width(met))
 
+    vectors = [key for key, part in met.items() if part.kind != "image"]
+    if not vectors:
+        return lambda _: (), 0
     if has_keys(facts.parts):
         return from_nest, width(met)
     return (np.ravel if len(facts.observation_space.shape or ()) > 1 else None), width(met)

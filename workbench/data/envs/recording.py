@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -14,6 +15,8 @@ from workbench.data.envs.loop import Rollout, play_in
 from workbench.data.envs.scores import episode_table
 from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
+from workbench.data.images import FrameWriter, Images, cache_notice
+from workbench.data.parts import Parts, flatten, image_parts, separate
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -42,7 +45,7 @@ def collect(
 
     The policy is a callable on one observation, or has `act` and perhaps `reset`. It gets the flat vector, with a
     dict's keys in sorted order, or with `raw` the env's own observation. The action recorded is the one that the env
-    received, after clipping.
+    received, after clipping. Observations of uint8 with a height and a width are recorded as images.
     """
     import gymnasium
 
@@ -50,10 +53,19 @@ def collect(
     source = EnvSource.of(env, env_kwargs)
     is_open = isinstance(env, gymnasium.Env) and not env_kwargs
     opened: Any = nullcontext(env) if is_open else closing(source.make())
-    with opened as made:
+    with opened as made, ExitStack() as stack:
         facts = EnvFacts.of(made)
-        rollouts = [play_one(made, policy, each, raw=raw, keep=True) for each in seeds]
-    return to_episodes(rollouts, source, facts)
+        parts = facts.recorded_parts
+        writers = {name: stack.enter_context(closing(FrameWriter())) for name in image_parts(parts)}
+        rollouts = []
+        for each in seeds:
+            rollout = play_one(made, policy, each, raw=raw, keep=True, parts=parts)
+            if writers:  # only one episode's frames are ever in memory
+                for writer, frames in zip(writers.values(), separate(rollout.raw_observations, parts)[1], strict=True):
+                    writer.add(frames)
+            rollouts.append(replace(rollout, raw_observations=[]))
+        images = {name: writer.finish() for name, writer in writers.items()}
+    return to_episodes(rollouts, source, facts, images)
 
 
 def play_one(
@@ -63,12 +75,19 @@ def play_one(
     *,
     raw: bool = False,
     keep: bool = False,
+    parts: Parts | None = None,
     after_step: Callable[[], object] | None = None,
 ) -> Rollout:
+    """`parts` are those that are kept. A policy that takes the flat vector still gets all of it, pixels too."""
     act, takes_raw = start_episode(policy, seed)
-    return play_in([env], lambda batch: act(batch[0]), [seed], keep=keep, raw=raw or takes_raw, after_step=after_step)[
-        0
-    ]
+    raw = raw or takes_raw
+    whole_observation = EnvFacts.of(env).parts if parts and image_parts(parts) and not raw else None
+
+    def answer(batch: Sequence[object]) -> Any:
+        return act(flatten(batch[0], whole_observation) if whole_observation else batch[0])
+
+    sees_raw = raw or whole_observation is not None
+    return play_in([env], answer, [seed], parts=parts, keep=keep, raw=sees_raw, after_step=after_step)[0]
 
 
 def start_episode(policy: PolicyLike, seed: int) -> tuple[Callable[[Any], Any], bool]:
@@ -81,7 +100,7 @@ def start_episode(policy: PolicyLike, seed: int) -> tuple[Callable[[Any], Any], 
     return act, bool(getattr(policy, "takes_raw_observations", False))
 
 
-def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts) -> Episodes:
+def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts, images: Mapping[str, Images]) -> Episodes:
     """Kept rollouts of the env's whole observation, as a dataset."""
 
     def joined(name: str) -> np.ndarray:
@@ -105,7 +124,9 @@ def to_episodes(rollouts: Sequence[Rollout], env: EnvSource, facts: EnvFacts) ->
         successors=floats("next_observations", joined("next_observations")),
         classes=actions.classes,
         choices=actions.choices,
-        parts=facts.parts,
+        parts=facts.recorded_parts,
+        images=images,
+        notices=cache_notice(images.values()),
         env=env.name,
         env_source=env,
         successes=table["success"] if table["success"].dtype == bool else None,

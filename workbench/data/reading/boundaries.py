@@ -13,11 +13,14 @@ SHORTEST_LIMIT = 50  # of Gymnasium's own envs; a shorter length that episodes s
 
 
 def cut(arrays: Arrays, limit: int | None, notices: list[str]) -> dict[str, np.ndarray | Arrays]:
-    """The array fields of `Episodes`, from arrays by role. `limit` is the env's time limit, if it is known."""
+    """The array fields of `Episodes`, from arrays by role. `limit` is the env's time limit, if it is known.
+
+    The role "frames" numbers the observations' images, and comes back with the numbers of those that are steps.
+    """
     count = len(arrays["actions"])
     if len(arrays["observations"]) == count:
         arrays = regroup(arrays, notices)
-    kept = ("observations", "actions", "rewards", "next_observations", "successes", "bootstrap_ends", "bad")
+    kept = ("observations", "actions", "rewards", "next_observations", "successes", "bootstrap_ends", "bad", "frames")
     steps = {role: array for role, array in arrays.items() if role in kept or role.startswith(SPLIT)}
     finals = None  # each episode's final observation
     if (ends := find_ends(arrays, limit, notices)) is None:
@@ -29,6 +32,8 @@ def cut(arrays: Arrays, limit: int | None, notices: list[str]) -> dict[str, np.n
             is_final = np.zeros(len(observations), bool)
             is_final[last + np.arange(1, len(last) + 1)] = True
             steps["observations"], finals = observations.compress(~is_final, axis=0), observations[is_final]
+            if "frames" in steps:
+                steps["frames"] = steps["frames"][~is_final]
         if "successes" in steps:
             lengths = np.diff(last, prepend=-1)
             steps["successes"] = np.logical_or.reduceat(steps["successes"], last + 1 - lengths).repeat(lengths)
@@ -42,9 +47,8 @@ def cut(arrays: Arrays, limit: int | None, notices: list[str]) -> dict[str, np.n
 
 
 def _fields(steps: Arrays, finals: np.ndarray | None) -> dict[str, np.ndarray | Arrays]:
-    fields: dict[str, np.ndarray | Arrays] = {
-        role: steps[role] for role in ("observations", "actions", "rewards", "terminated", "truncated") if role in steps
-    }
+    per_step = ("observations", "actions", "rewards", "terminated", "truncated", "frames")
+    fields: dict[str, np.ndarray | Arrays] = {role: steps[role] for role in per_step if role in steps}
     if (successors := steps.get("next_observations") if finals is None else finals) is not None:
         fields["successors"] = successors
     if (ends := steps["terminated"] | steps["truncated"]).any():

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.data.arrays import listed
 from workbench.data.reading import cells, names
+from workbench.data.reading.images import cameras_among, holds_pixels, looks_like_image
 from workbench.data.reading.picking import Columns, Observed, as_list, unsliced
 from workbench.data.reading.table import Column, NoSteps, Table
 
@@ -51,6 +52,10 @@ class Finder:
         return found
 
     def observations(self, wanted: Observed) -> list[str]:
+        return list(dict.fromkeys(name for group in self.observed_groups(wanted) for name in group))
+
+    def observed_groups(self, wanted: Observed) -> list[list[str]]:
+        """The columns that each of the user's words stands for."""
         if isinstance(wanted, Mapping):
             wanted = [unsliced(item, self.table.columns)[0] for items in wanted.values() for item in as_list(items)]
         found = []
@@ -59,8 +64,8 @@ class Finder:
             declared = [name for name in self.table.parts if f"/{item}/" in f"/{name}/" or f"/{path}/" in f"/{name}/"]
             declared = declared if isinstance(item, str) else []
             exact = [name for name in declared if name.partition("/")[2] == item]
-            found += exact or declared or self.chosen("observations", item)
-        return list(dict.fromkeys(found))
+            found.append(exact or declared or self.chosen("observations", item))
+        return found
 
 
 def _named(item: str, columns: Mapping[str, Column]) -> list[str]:
@@ -71,8 +76,11 @@ def _named(item: str, columns: Mapping[str, Column]) -> list[str]:
     return exact or loose or group or names.matching(member, names.OBSERVATIONS) or member
 
 
-def assign(table: Table, given: Roles, notices: list[str]) -> tuple[Roles, list[str]]:
-    """The roles in a table with a row a step, beside those that the user has `given`, and the images left out."""
+def assign(table: Table, given: Roles, asked: list[list[str]], notices: list[str]) -> tuple[Roles, list[str]]:
+    """The roles in a table with a row a step, beside those that the user has `given`, and the images left out.
+
+    `asked` has the columns of each word in `observations=`. The role "images" has those of the observation that are.
+    """
     columns, acted = table.columns, given["actions"]
     if both := set(acted) & set(given.get("observations", ())):
         raise ValueError(f"{listed(sorted(both))} can't be in both the observation and the action.")
@@ -87,23 +95,39 @@ def assign(table: Table, given: Roles, notices: list[str]) -> tuple[Roles, list[
     present = [name for name in free if not names.is_next(name)]
 
     offered = given.get("observations", [*declared, *present])
-    if images := [name for name in offered if _is_image(table, name)]:
-        notices.append(f"Left out images, which aren't supported: {listed(images, 40)}.")
+    images = list(dict.fromkeys(name for name in offered if looks_like_image(table, name)))
+    used = _named_images(table, asked, images)
     if "observations" in given:
-        observed = [name for name in offered if name not in images]
+        beside = {name for group in asked if set(group) & set(used) for name in group}  # such as an image's path
+        observed = [name for name in offered if name in used or name not in (*images, *beside)]
     elif declared:
         observed = [name for name in declared if name not in images and not _is_text(columns[name])]
     else:
         observed = _guess(table, [name for name in present if name not in images], len(columns[acted[0]]), notices)
+    if not observed and "observations" not in given:
+        cameras = cameras_among([name for name in images if name in declared or not declared])
+        observed = used = names.matching(cameras, names.OBSERVATIONS) or cameras
     if not observed:
-        reason = f"{listed(images)}: images aren't supported, and there is no other" if images else "There is no"
         refusal = ValueError if images else NoSteps
-        raise refusal(f"{reason} observation. The columns are: {listed(columns, 40)}. Pass observations=[...].")
+        raise refusal(f"There is no observation. The columns are: {listed(columns, 40)}. Pass observations=[...].")
+    if left_out := [name for name in images if name not in used]:
+        notices.append(f"Left out the images {listed(left_out, 40)}. To use one, name it in observations=[...].")
+    pictured = [name for name in used if holds_pixels(table, name)]
+    vectors = [name for name in observed if name not in pictured]
     twins = {names.quantity(name): name for name in free if names.is_next(name) and not columns[name].is_image}
-    if all(names.quantity(name) in twins for name in observed):
-        roles["next_observations"] = [twins[names.quantity(name)] for name in observed]
+    if vectors and all(names.quantity(name) in twins for name in vectors):
+        roles["next_observations"] = [twins[names.quantity(name)] for name in vectors]
     roles.pop("observations", None)
-    return {"observations": observed} | roles, images
+    return {"observations": observed} | roles | {"images": pictured}, left_out
+
+
+def _named_images(table: Table, asked: list[list[str]], images: list[str]) -> list[str]:
+    """The images that the user has named, by themselves or as a group that has no vectors."""
+    named = []
+    for group in asked:
+        if all(name in images or (len(group) > 1 and _is_text(table.columns[name])) for name in group):
+            named += [name for name in (group if len(group) == 1 else cameras_among(group)) if name in images]
+    return list(dict.fromkeys(named))
 
 
 def _one_value_a_step(table: Table, known: Roles, free: list[str]) -> Roles:
@@ -141,10 +165,6 @@ def _guess(table: Table, visible: list[str], steps: int, notices: list[str]) -> 
     if not named:
         notices.append(f"No column is named as the observation, so it is: {listed(observed, 40)}.")
     return observed or named
-
-
-def _is_image(table: Table, name: str) -> bool:
-    return table.parts[name].kind == "image" if name in table.parts else table.columns[name].is_image
 
 
 def _is_text(column: Column) -> bool:

@@ -1,6 +1,8 @@
 """Which kind a file is, and the refusals that every format shares."""
 
+import hashlib
 import lzma
+import os
 import pickle
 import re
 import warnings
@@ -13,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
+from workbench.data.images import CacheError
 from workbench.data.reading import names
 from workbench.data.reading.table import NoSteps
 
@@ -30,6 +33,7 @@ READERS = {  # a module of formats/, and the endings of its files
 }
 BY_SUFFIX = {suffix: reader for reader, suffixes in READERS.items() for suffix in suffixes}
 ZARR_MARKS = {".zgroup", ".zarray", "zarr.json"}
+SETTLING_SECONDS = 2.0  # the coarsest clock of a file system, which is FAT's
 _ZIP = b"PK\x03\x04"
 _BY_SIGNATURE = {b"\x89HDF": "hdf5", b"PAR1": "arrow", b"\x93NUMPY": "npz", b"\x1f\x8b\x08": "compressed"}
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pickle.UnpicklingError)
@@ -58,6 +62,19 @@ def signature(path: Path) -> bytes:
             f"The file {path.name} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
         )
     return start
+
+
+def stamp(path: Path, opened: float) -> str | None:
+    """What changes whenever this file does, or any under this folder, which was opened at that `time.time()`.
+
+    None if one had changed just before: a file system's clock is coarse, so a second change might not show.
+    """
+    found = [Path(folder, name) for folder, _, inside in os.walk(path, followlinks=True) for name in inside] or [path]
+    states = {str(each): each.stat() for each in sorted(found) if each.exists()}
+    if any(max(state.st_mtime, state.st_ctime) > opened - SETTLING_SECONDS for state in states.values()):
+        return None
+    facts = [(name, each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in states.items()]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
 def is_hidden(name: str) -> bool:
@@ -110,7 +127,7 @@ def blaming(place: object) -> Iterator[None]:
 
 
 def _explained(error: Exception) -> str:
-    if type(error) in (ValueError, NoSteps):
+    if type(error) in (ValueError, NoSteps, CacheError):
         return str(error)
     if isinstance(error, UnicodeDecodeError):
         return "this is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8)."

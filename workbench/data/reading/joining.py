@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from workbench.data.arrays import listed
+from workbench.data.images import join_images
 from workbench.data.reading import names
 from workbench.data.reading.assembly import VECTORS
 from workbench.data.reading.boundaries import Arrays
@@ -50,6 +51,7 @@ def join(pieces: list[Steps]) -> Steps:
     return replace(
         model,
         arrays=arrays,
+        images={name: join_images(name, [piece.images[name] for piece in pieces]) for name in model.images},
         roles={role: group for piece in reversed(pieces) for role, group in piece.roles.items() if role in arrays},
         about=replace(model.about, notices=notices, left_out=left_out, locate=locate),
         bad_rows=sum(piece.bad_rows for piece in pieces),
@@ -70,6 +72,9 @@ def _align_columns(piece: Steps, model: Steps) -> None:
     alone = "Load only the files that belong together, as a glob or a list"
     if piece.about.env and model.about.env and str(piece.about.env) != str(model.about.env):
         raise ValueError(f"{piece.name} is from {piece.about.env}, and {model.name} from {model.about.env}. {alone}.")
+    if piece.images.keys() != model.images.keys():
+        ours, theirs = (listed(each.images) or "none" for each in (piece, model))
+        raise ValueError(f"{piece.name} has the images {ours}, and {model.name} has {theirs}. {alone}.")
     for role, own, wanted in (
         ("observations", piece.observation_names, model.observation_names),
         ("actions", piece.action_names, model.action_names),
@@ -92,6 +97,9 @@ def _align_columns(piece: Steps, model: Steps) -> None:
 
 def _check_rows(piece: Steps, model: Steps) -> None:
     """Once the pieces are joined, a wrong number of rows could no longer be traced to its file."""
+    for name, frames in piece.images.items():
+        if len(frames) != (count := len(piece.arrays["observations"])):
+            raise ValueError(f"{piece.name} has {len(frames)} frames of {name} for {count} rows. Give one a step.")
     extra, usual = (len(each.arrays["observations"]) - len(each) for each in (piece, model))
     is_marked = {"episode_starts", "episode_ids", "cuts", "steps", *names.END_FLAGS} & set(piece.arrays)
     if extra < 0 or (extra > 1 and not is_marked) or (extra > 0) != (usual > 0):

@@ -17,6 +17,7 @@ from workbench.data.envs.experts import EXPERTS, built_in
 from workbench.data.envs.fitting import fitted
 from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes, concat
+from workbench.data.images import cache_notice
 from workbench.data.reading import files, folders, names, sources
 from workbench.data.reading.assembly import assemble, check_kind
 from workbench.data.reading.columns import left_out_notice
@@ -51,9 +52,10 @@ def load_dataset(
     makes one.
 
     `observations`, `actions` and `rewards` pick columns, by name or position, where the source doesn't say.
-    `observations` may also map each part's name to its column, or to a slice such as "state[0:2]". `action_kind` is
-    "discrete", "continuous" or "multi". `layout` says whether the first axis of nested arrays counts "episodes" or
-    "time". `bad_rows="drop"` drops the rows with a missing or unreadable value, and cuts episodes short there.
+    `observations` may also map each part's name to its column, or to a slice such as "state[0:2]". Images are used
+    where it names them, or where there is nothing else. `action_kind` is "discrete", "continuous" or "multi". `layout`
+    says whether the first axis of nested arrays counts "episodes" or "time". `bad_rows="drop"` drops the rows with a
+    missing or unreadable value, and cuts episodes short there.
 
     A pickle can run code, so it is read only with `allow_pickle`.
     """
@@ -150,6 +152,8 @@ class _Request:
             raise ValueError(f"rewards: built-in or saved data has no column {self.options.rewards!r}. Leave it out.")
         if observations is not None or actions is not None or self.action_kind is not None:
             data = pick(replace(data, env=None) if env else data, observations, actions, self.action_kind)
+        if notices := [notice for notice in cache_notice(data.images.values()) if notice not in data.notices]:
+            data = replace(data, notices=(*data.notices, *notices))
         if env is None:
             return data
         return data.with_env(env) if self.action_kind in (None, env.facts.action_kind) else fitted(data, env)
@@ -168,6 +172,7 @@ class _Request:
             named_kind=about.action_kind,
             named_choices=about.choices if self.options.actions is None else (),
             parts=steps.parts,
+            images=steps.images,
             locate=about.locate,
         )
         columns = (listed(group, 4) + f" as {role}" * (group != [role]) for role, group in steps.roles.items())

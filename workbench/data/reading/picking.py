@@ -59,6 +59,23 @@ def unsliced(item: str | int, known: Collection[str]) -> tuple[str | int, slice 
     return match[1], slice(start, stop)
 
 
+def named_images(
+    wanted: Mapping[str, Columns], known: Collection[str], find: Callable[[str | int], list[str]]
+) -> dict[str, str]:
+    """The parts of `observations={name: column}` that are images, with their columns. `find` gives a word's images."""
+    named = {}
+    for name, items in wanted.items():
+        words = [unsliced(item, known) for item in as_list(items)]
+        if found := [column for word, _ in words for column in find(word)]:
+            if len(found) > 1 or len(words) > 1 or words[0][1]:
+                raise ValueError(
+                    f"observations: {name}={items!r} has the images {listed(found)}. Give each image a part of its "
+                    "own, with no slice and no other column."
+                )
+            named[str(name)] = found[0]
+    return named
+
+
 def named_parts(
     wanted: Mapping[str, Columns], known: Collection[str], find: Callable[[str | int], list[int]], parts: Parts
 ) -> tuple[list[int], dict[str, Part]]:
@@ -124,8 +141,33 @@ def _finder(argument: str, size: int, places: Mapping[str, Sequence[int]]) -> Ca
 
 
 def _pick_observations(data: Episodes, wanted: Observed) -> tuple[Episodes, bool]:
+    if not data.images:
+        return _pick_values(data, wanted)
+    rest: Observed
+    if isinstance(wanted, Mapping):
+        sources = named_images(wanted, data.parts, lambda item: [name for name in data.images if name == item])
+        rest = {name: items for name, items in wanted.items() if str(name) not in sources}
+    else:
+        sources = {name: name for item in as_list(wanted) for name in data.images if name == item}
+        rest = [item for item in as_list(wanted) if item not in sources]
+    vectors = replace(data, images={})
+    if rest or not sources:
+        vectors, _ = _pick_values(vectors, rest, data.images)
+    else:
+        vectors = replace(vectors, observations=data.observations[:, :0], successors=None, observation_names=())
+    images = {name: data.images[source] for name, source in sources.items()}
+    parts = {**vectors.parts, **{name: data.parts[source] for name, source in sources.items()}}
+    if isinstance(wanted, Mapping):
+        parts = {name: replace(parts[name], is_key=True) for name in map(str, wanted) if name in parts}
+    elif parts == data.parts and list(vectors.parts) == [name for name in data.parts if name not in images]:
+        return data, True
+    return replace(vectors, parts=parts, images=images), all(part.is_key for part in parts.values())
+
+
+def _pick_values(data: Episodes, wanted: Observed, images: Collection[str] = ()) -> tuple[Episodes, bool]:
+    """`images` are only there to be named in a refusal."""
     own = [data.observation_name(index) for index in range(data.obs_dim)]
-    places: dict[str, Sequence[int]] = dict(columns_of(data.parts))
+    places: dict[str, Sequence[int]] = dict(columns_of(data.parts)) | dict.fromkeys(images, ())
     for spelling in (own, frames.observation_columns(data), [f"obs_{index}" for index in range(data.obs_dim)]):
         places |= {name: [index] for index, name in enumerate(spelling) if name not in places}
     values = data.observations

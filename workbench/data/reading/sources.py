@@ -1,7 +1,8 @@
 """From files, and the tables in them, to steps."""
 
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
@@ -29,7 +30,7 @@ def read_table(table: Table, options: Options) -> list[Piece]:
     for name, inner in separate(table, options.action_keys).items():
         try:
             with files.blaming(name):
-                pieces.append(replace(read_steps(inner, options), name=name))
+                pieces.append(replace(read_steps(replace(inner, place=name), options), name=name))
         except NoSteps as error:  # unlike a file in a folder, a part of a table is never skipped
             raise ValueError(str(error)) from None
     return pieces or [read_steps(table, options)]
@@ -49,8 +50,14 @@ def read_paths(paths: Sequence[Path], root: Path, options: Options, notices: lis
 def _open(path: Path, stack: ExitStack, allow_pickle: bool) -> Table | Episodes | list[Path]:
     """What a reader yields: a table, a saved dataset, or the several files that it unpacked."""
     reader = folders.folder_format(path) if path.is_dir() else files.reader_of(path)
+    opened = time.time()
     found = import_module(f"workbench.data.reading.formats.{reader}").read(path, stack, allow_pickle)
-    return _open(found[0], stack, allow_pickle) if isinstance(found, list) and len(found) == 1 else found
+    if isinstance(found, list) and len(found) == 1:
+        found = _open(found[0], stack, allow_pickle)
+    if isinstance(found, Table):
+        is_self_contained = found.is_self_contained
+        found.stamp = lambda: files.stamp(path, opened) if is_self_contained() else None
+    return found
 
 
 def _read_opened(found: Table | Episodes | list[Path], options: Options, notices: list[str]) -> list[Piece]:
@@ -139,7 +146,8 @@ def _add_partitions(table: Table, name: str) -> None:
 
 def _as_columns(group: Group, stack: ExitStack, options: Options) -> Table:
     """One table from files that each hold a column, or a few. They are named after their file, or by their own role."""
-    merged = Table({})
+    stamps: list[Callable[[], str | None]] = []
+    merged = Table({}, stamp=lambda: repr(each) if all(each := [stamp() for stamp in stamps]) else None)
     for entry in group.entries:
         stem, name = group.column_name(entry), entry.name.removeprefix(group.folder)
         try:
@@ -150,6 +158,7 @@ def _as_columns(group: Group, stack: ExitStack, options: Options) -> Table:
         if not isinstance(table, Table) or not table.columns:
             merged.left_out.append(name)
             continue
+        stamps.append(table.stamp)
         merged.decimal_comma |= table.decimal_comma
         says_role = stem in options.action_keys or names.is_next(stem) or names.matching([stem], _MAIN_ROLES)
         for inner, column in table.columns.items():

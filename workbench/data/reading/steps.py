@@ -7,16 +7,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from workbench.data.arrays import Locate, at_row, listed, rows
-from workbench.data.parts import Part, columns_of, has_keys, value_names
+from workbench.data.images import Images
+from workbench.data.parts import Part, Parts, columns_of, has_keys, image_parts, value_names
 from workbench.data.reading import cells, names
 from workbench.data.reading.assembly import FLAGS, VECTORS, convert
 from workbench.data.reading.boundaries import Arrays, find_ends
 from workbench.data.reading.columns import Finder, Roles, assign
 from workbench.data.reading.formats import drq, imitation, ogbench, rlds
+from workbench.data.reading.images import count_frames, read_images
 from workbench.data.reading.layouts import flat, groups, nested
 from workbench.data.reading.options import Options
-from workbench.data.reading.picking import named_parts, parts_from_columns
+from workbench.data.reading.picking import Columns, named_images, named_parts, parts_from_columns
 from workbench.data.reading.table import Column, NoSteps, Table, require_memory, spread
+
+Shapes = Mapping[str, tuple[int, ...]]  # of a row, by column
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Steps:
     about: Table  # all but the columns
     bad_rows: int
     first_fault: str
+    images: dict[str, Images]  # by part, with a frame for each row of the observations
     name: str = ""  # its place in the source, if that has several
     split: str = ""  # the split that the source puts it in
 
@@ -44,47 +49,83 @@ def read_steps(table: Table, options: Options) -> Steps:
     table, prefix = groups.unnest(table)
     finder = Finder(table := imitation.declare(table), prefix)
     given = {"actions": finder.actions(options.actions)}
+    asked = [] if options.observations is None else finder.observed_groups(options.observations)
     if options.observations is not None:
         given["observations"] = finder.observations(options.observations)
     if options.rewards is not None:
         given["rewards"] = finder.chosen("rewards", options.rewards)
-    table = _with_a_row_a_step(table, given, options)
+    evidence = _representative(table, given)
+    table = _with_a_row_a_step(table, given["actions"][0], evidence, options)
 
     notices: list[str] = []
-    roles, images = assign(table, given, notices)
-    used = [table.columns[name] for group in roles.values() for name in group]
+    roles, unused_images = assign(table, given, asked, notices)
+    frames = read_images(table, roles.pop("images"), [given["actions"], evidence, options.layout])
+    numbers = roles | {"observations": [name for name in roles["observations"] if name not in frames]}
+    used = [table.columns[name] for group in numbers.values() for name in group]
     require_memory(sum(math.prod(column.shape) * max(4, column.dtype.itemsize) for column in used))
     reader = _Reader(table)
-    arrays = reader.read(roles)
+    arrays = reader.read(numbers, count_frames(frames, None) if frames else 0)
     roles = {role: group for role, group in roles.items() if role in arrays}
 
     shapes = reader.shapes["observations"]
-    parts = parts_from_columns(shapes, table.parts)
+    parts = _parts(roles["observations"], shapes, frames, table)
+    images = dict(
+        zip(image_parts(parts), (frames[name] for name in roles["observations"] if name in frames), strict=True)
+    )
     observation_names = value_names(parts) if has_keys(parts) else _value_names(shapes)
-    if isinstance(options.observations, Mapping):
-        places = columns_of({name: Part(shape) for name, shape in shapes.items()})
-
-        def find(item: str | int) -> list[int]:
-            return [place for name in finder.observations(item) for place in places.get(name, ())]
-
-        picked, parts = named_parts(options.observations, table.columns, find, parts)
+    if isinstance(wanted := options.observations, Mapping):
+        picked, parts, images = _named(wanted, finder, shapes, parts, frames)
         arrays |= {role: arrays[role].take(picked, axis=1) for role in VECTORS if role in arrays}
         observation_names = value_names(parts)
-    mentioned = {*images, *(name for group in roles.values() for name in group)}
+    mentioned = {*unused_images, *(name for group in roles.values() for name in group)}
     left_out = [name for name in (*table.columns, *table.left_out) if name not in mentioned]
     about = replace(table, columns={}, marks={}, finals=None, notices=[*notices, *table.notices], left_out=left_out)
+    about.stamp, about.is_self_contained = Table.stamp, Table.is_self_contained  # which would keep the columns alive
     action_names = _value_names(reader.shapes["actions"])
-    return Steps(arrays, roles, parts, observation_names, action_names, about, reader.bad_rows, reader.first_fault)
+    return Steps(
+        arrays, roles, parts, observation_names, action_names, about, reader.bad_rows, reader.first_fault, images
+    )
 
 
-def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
-    action = given["actions"][0]
-    # One column stands for the observation, as evidence of the layout: the one with most axes that isn't an image.
+def _image_part(frames: Images, is_key: bool) -> Part:
+    return Part(frames.shape[1:], "image", is_key=is_key, is_fraction=frames.is_fraction)
+
+
+def _parts(observed: list[str], shapes: Shapes, frames: Mapping[str, Images], table: Table) -> dict[str, Part]:
+    """The parts of the `observed` columns, of which those without `frames` have `shapes`."""
+    declared = dict(table.parts)
+    for name, each in frames.items():
+        (plain,) = parts_from_columns({name: each.shape[1:]}, table.parts).values()
+        declared[name] = _image_part(each, plain.is_key)
+    return parts_from_columns({name: shapes.get(name, ()) for name in observed}, declared)
+
+
+def _named(
+    wanted: Mapping[str, Columns], finder: Finder, shapes: Shapes, parts: Parts, frames: Mapping[str, Images]
+) -> tuple[list[int], dict[str, Part], dict[str, Images]]:
+    """What `observations={name: column}` picks: places in the flat vector, their parts, and images."""
+    places = columns_of({name: Part(shape) for name, shape in shapes.items()})
+
+    def find_places(item: str | int) -> list[int]:
+        return [place for name in finder.observations(item) for place in places.get(name, ())]
+
+    def find_images(item: str | int) -> list[str]:
+        return [] if find_places(item) else [name for name in finder.observations(item) if name in frames]
+
+    images = {name: frames[column] for name, column in named_images(wanted, finder.table.columns, find_images).items()}
+    picked, named = named_parts(wanted, finder.table.columns, find_places, parts)
+    named |= {name: _image_part(each, is_key=True) for name, each in images.items()}
+    return picked, {name: named[name] for name in map(str, wanted) if name in named}, images
+
+
+def _representative(table: Table, given: Roles) -> str | None:
+    """The column that stands for the observation, as evidence of the layout: one with most axes that isn't an image."""
     others = [name for name in table.columns if name not in given["actions"] and not names.is_bookkeeping(name)]
     named = given.get("observations") or table.observations or names.matching(others, names.OBSERVATIONS) or others
-    observation = max(
-        named, key=lambda name: (not table.columns[name].is_image, len(table.columns[name].shape)), default=None
-    )
+    return max(named, key=lambda name: (not table.columns[name].is_image, len(table.columns[name].shape)), default=None)
+
+
+def _with_a_row_a_step(table: Table, action: str, observation: str | None, options: Options) -> Table:
     unrolled = nested.unroll(table, action, observation, options.layout)
     if unrolled.columns is table.columns:
         unrolled = flat.mark_episodes(unrolled, action)
@@ -92,7 +133,7 @@ def _with_a_row_a_step(table: Table, given: Roles, options: Options) -> Table:
     return rlds.declare(ogbench.declare(drq.declare(unrolled)), action)
 
 
-def _value_names(shapes: Mapping[str, tuple[int, ...]]) -> tuple[str, ...]:
+def _value_names(shapes: Shapes) -> tuple[str, ...]:
     return value_names({name: Part(shape) for name, shape in shapes.items()})
 
 
@@ -105,14 +146,15 @@ class _Reader:
     bad: dict[int, np.ndarray] = field(default_factory=dict)  # by the number of rows, as observations may have more
     first_fault: str = ""
 
-    def read(self, roles: Roles) -> Arrays:
+    def read(self, roles: Roles, frames: int) -> Arrays:
+        """Where the observation has only images, its vector has no values, and a row for each of the `frames`."""
         finals = self.table.finals
         arrays = {role: mark if finals is None else mark[~finals] for role, mark in self.table.marks.items()}
         for role, group in roles.items():
             if role != "successes":
                 read = {name: self._column(name, role) for name in group}
                 self.shapes[role] = {name: values.shape[1:] for name, values in read.items()}
-                joined = _side_by_side(read)
+                joined = _side_by_side(read) if read else np.zeros((frames, 0), np.float32)
                 arrays[role] = joined if role in ("actions", *VECTORS) or joined.shape[1] > 1 else joined[:, 0]
         if "successes" in roles and (successes := self._successes(roles["successes"][0])) is not None:
             arrays["successes"] = successes

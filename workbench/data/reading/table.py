@@ -1,7 +1,7 @@
 """What every reader yields: named columns, of which only those that turn out to be needed are read."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Literal
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from workbench.data.actions import Label
 from workbench.data.arrays import Locate, at_row
 from workbench.data.envs.source import EnvSource
+from workbench.data.images import Blocks, in_blocks
 from workbench.data.parts import Part
 from workbench.data.reading import cells, names
 
@@ -31,13 +32,23 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype
     read: Callable[[], np.ndarray]
+    blocks: Blocks | None = None  # where the rows can be read a few at a time, as images are
+    is_encoded: bool = False
 
     def __len__(self) -> int:
         return self.shape[0]
 
     @staticmethod
     def of(values: np.ndarray) -> "Column":
-        return Column(values.shape, values.dtype, lambda: values)
+        return Column(values.shape, values.dtype, lambda: values, partial(in_blocks, values))
+
+    @staticmethod
+    def encoded(blocks: Blocks) -> "Column":
+        """Image files, a cell each, or a video's frames. Its true shape isn't known until it is decoded."""
+        return Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.concatenate(list(blocks())), blocks, True)
+
+    def in_blocks(self) -> Iterable[np.ndarray]:
+        return self.blocks() if self.blocks else [self.read()]
 
     @property
     def is_image(self) -> bool:
@@ -59,14 +70,17 @@ class Column:
         return replace(self, read=cache(self.read))
 
     def where(self, kept: np.ndarray) -> "Column":
-        return Column((int(kept.sum()), *self.shape[1:]), self.dtype, lambda: self.read()[kept])
+        def blocks() -> Iterator[np.ndarray]:
+            start = 0
+            for block in self.in_blocks():
+                yield block[kept[start : start + len(block)]]
+                start += len(block)
+
+        return replace(self, shape=(int(kept.sum()), *self.shape[1:]), read=lambda: self.read()[kept], blocks=blocks)
 
     def transposed(self) -> "Column":
         """With its first two axes swapped."""
         return Column((self.shape[1], self.shape[0], *self.shape[2:]), self.dtype, lambda: self.read().swapaxes(0, 1))
-
-
-IMAGE = Column((0, 2, 2, 3), np.dtype(np.uint8), lambda: np.zeros(0))  # stands for an encoded image or a video
 
 
 @dataclass
@@ -90,6 +104,10 @@ class Table:
     left_out: list[str] = field(default_factory=list)  # arrays that the source has, and that aren't among the columns
     locate: Locate = at_row
     decimal_comma: bool = False
+    # What tells whether frames that were decoded before are still this table's.
+    stamp: Callable[[], str | None] = lambda: None  # of its files; None where a change could go unseen
+    place: str = ""  # which of their tables it is
+    is_self_contained: Callable[[], bool] = lambda: True  # whether it reads no files but the source's own
 
     def noting(self, notice: str) -> "Table":
         return replace(self, notices=[*self.notices, notice])
@@ -97,9 +115,12 @@ class Table:
     def where(self, kept: np.ndarray) -> "Table":
         """Only these rows, of a table with a row a step."""
         places = np.flatnonzero(kept)
+        cut = {
+            name: each.where(kept) for name, each in self.columns.items() if len(each) == len(kept) or each.is_encoded
+        }
         return replace(
             self,
-            columns={name: each.where(kept) if len(each) == len(kept) else each for name, each in self.columns.items()},
+            columns=self.columns | cut,
             marks={role: mark[kept] for role, mark in self.marks.items()},
             finals=None if self.finals is None else self.finals[kept],
             locate=lambda row: self.locate(places[row]),
@@ -134,14 +155,18 @@ def stack(
     What can't be about the steps, such as an episode's seed or its initial state, is not among the result.
     """
 
-    def join(name: str) -> np.ndarray:
-        parts = [np.asarray(part) for part in read(name)]
-        if _covers_episode(name, first[name], lengths[0]):
-            return spread(name, np.ravel(parts), lengths)
-        extra = int(parts[0].shape[:1] == (lengths[0] + 1,))  # the final observation
-        for episode, (part, length) in enumerate(zip(parts, lengths, strict=True)):
+    def episodes(name: str) -> Iterator[np.ndarray]:
+        for episode, (part, length) in enumerate(zip(map(np.asarray, read(name)), lengths, strict=True)):
+            if episode == 0:
+                extra = int(part.shape[:1] == (length + 1,))  # the final observation
             if part.shape[:1] != (length + extra,):
                 raise ValueError(f'{place(episode)}, "{name}": expected {length + extra} rows, got shape {part.shape}.')
+            yield part
+
+    def join(name: str) -> np.ndarray:
+        if _covers_episode(name, first[name], lengths[0]):
+            return spread(name, np.ravel([np.asarray(part) for part in read(name)]), lengths)
+        parts = list(episodes(name))
         if len({part.shape[1:] for part in parts}) > 1:  # some cell is bad, and is reported with its row
             return cells.objects([row for part in parts for row in part])
         return np.concatenate(parts)
@@ -149,9 +174,10 @@ def stack(
     columns = {"episode_starts": Column((sum(lengths),), np.dtype(bool), partial(starts_of, lengths))}
     for name, column in first.items():
         is_named = names.role(name) or names.is_observation_key(name) or names.matching([name], names.OBSERVATIONS[:1])
-        has_steps = column.shape and (is_named or column is IMAGE or len(column) - lengths[0] in (0, 1))
+        has_steps = column.shape and (is_named or column.is_encoded or len(column) - lengths[0] in (0, 1))
         if has_steps or _covers_episode(name, column, lengths[0]):
-            columns.setdefault(name, Column((sum(lengths), *column.shape[1:]), column.dtype, partial(join, name)))
+            shape, blocks = (sum(lengths), *column.shape[1:]), partial(episodes, name) if has_steps else None
+            columns.setdefault(name, Column(shape, column.dtype, partial(join, name), blocks, column.is_encoded))
     return columns
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from workbench.algorithms.learner import Pairs
 from workbench.data.batches import ContinuousReplayTensors, SequenceTensors
 from workbench.data.examples import Examples
+from workbench.engines.pytorch.cameras import Cameras
 from workbench.models.heads.head import Head
 
 Batch = Pairs | SequenceTensors | ContinuousReplayTensors
@@ -17,8 +18,10 @@ GATHERED = 2**18  # observation values fetched at once: one gather serves many s
 
 
 class Batches:
-    def __init__(self, examples: Examples[np.ndarray], head: Head, device: torch.device) -> None:
-        self.examples, self._head, self._device = examples, head, device
+    def __init__(
+        self, examples: Examples[np.ndarray], head: Head, device: torch.device, cameras: Cameras | None = None
+    ) -> None:
+        self.examples, self._head, self._device, self._cameras = examples, head, device, cameras
         fields = {name: self._tensor(values) for name, values in examples.fields.items()}
         anchors, first, last = map(self._tensor, (examples.anchors, examples.first, examples.last))
         self._on_device = Examples(fields, examples.window, anchors, first, last)
@@ -35,7 +38,7 @@ class Batches:
         """Each batch of the examples `orders` [runs, count], and its size. The last may be short."""
         order, noises = self._tensor(orders), self._tensor(noise)
         runs, count = order.shape
-        whole = count - count % batch_size
+        whole = 0 if self._cameras else count - count % batch_size  # images are encoded by the latest weights
         width = runs * batch_size * self.examples.window.history * self.examples.fields["observations"].shape[1]
         block = max(1, GATHERED // max(1, width)) * batch_size
         for start in range(0, whole, block):
@@ -45,14 +48,26 @@ class Batches:
             fields = self._take(*in_batches)  # each [batches, runs, batch_size, ...]
             for batch in zip(*(field.unbind() for field in fields), strict=True):
                 yield self._kind(*batch), batch_size
-        if whole < count:
-            yield self._kind(*self._take(order[:, whole:], noises[:, whole:])), count - whole
+        for start in range(whole, count, batch_size):
+            batch_examples = order[:, start : start + batch_size]
+            fields = self._take(batch_examples, noises[:, start : start + batch_size])
+            yield self._kind(*fields), batch_examples.shape[1]
 
     def _take(self, examples: Tensor, noise: Tensor) -> list[Tensor]:
         """The fields of a batch, in its order."""
         taken = self._on_device.take(examples)
+        if self._cameras:
+            taken["observations"] = self._with_features(self._cameras, examples, taken)
         taken["observations"], taken["actions"] = self._head.pose(taken["observations"], taken["actions"], noise)
         return [taken[name] for name in self._kind._fields if name in taken]
+
+    def _with_features(self, cameras: Cameras, examples: Tensor, taken: dict[str, Tensor]) -> Tensor:
+        """The batch's observations, each followed by the features of its images."""
+        rows = self.examples.observed(examples[0].numpy(force=True))
+        features = cameras.features(self.examples.images, rows)[None]  # [1, batch, steps, features]
+        values = taken["observations"].reshape(*features.shape[:-1], self.examples.fields["observations"].shape[1])
+        joined = torch.cat([values, features], dim=-1)
+        return joined * taken["mask"][..., None] if self.examples.window.sequence else joined.flatten(2)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(np.require(values, requirements="W")).to(self._device)

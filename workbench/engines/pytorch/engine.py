@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.data.examples import Examples
 from workbench.engines.engine import Epoch, Task
 from workbench.engines.pytorch import stack
 from workbench.engines.pytorch.batches import Batch, Batches
 from workbench.engines.pytorch.epoch import run_epoch
 from workbench.engines.pytorch.learner import StackedLearner, policy_modules
 from workbench.models.layers import TorchNetwork, to_array
+from workbench.models.networks.network import ENCODER
 from workbench.models.randomness import derive, seeded
 from workbench.runs.store import Arrays
 
@@ -25,9 +27,9 @@ class TorchEngine:
 
     def __init__(self, task: Task) -> None:
         self._task, self._device = task, torch.device(task.recipe.device)
-        self._batches = Batches(task.examples, task.head, self._device)
-        self._held_out = Batches(task.held_out, task.head, self._device) if task.held_out else None
         self.learner = StackedLearner(task, self._device)
+        self._batches = self._batches_of(task.examples)
+        self._held_out = self._batches_of(task.held_out) if task.held_out else None
         self._epoch = 0
         with self._global_generators(1):
             self._algorithm = task.recipe.algo.algorithm(self.learner)
@@ -46,7 +48,7 @@ class TorchEngine:
     def train_on_device(self, epoch: Epoch) -> dict[str, Tensor]:
         """`train`, up to where it has to wait for the device."""
         if epoch.examples is not self._batches.examples:
-            self._batches = Batches(epoch.examples, self._task.head, self._device)
+            self._batches = self._batches_of(epoch.examples)
         self._epoch = epoch.number
         self.learner.start_epoch(epoch)
         self.learner.train(True)
@@ -63,12 +65,16 @@ class TorchEngine:
         runs = len(self._task.recipes)
         orders = np.tile(np.arange(len(self._held_out), dtype=np.int32), (runs, 1))
         noise = np.tile(self._task.held_out_noise, (runs, 1, 1))
+        size = self._task.recipe.batch_size if self._task.has_images else HELD_OUT_BATCH
         with torch.no_grad(), self._global_generators(2):
-            means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, noise, HELD_OUT_BATCH))
+            means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, noise, size))
         return to_array(means["loss"])
 
     def weights(self, run: int) -> Arrays:
-        return {name: to_array(tensor) for name, tensor in self.learner.policy.modules[run].state_dict().items()}
+        tensors = self.learner.policy.modules[run].state_dict()
+        if self.learner.encoder:
+            tensors |= self.learner.encoder.modules[run].state_dict(prefix=ENCODER)
+        return {name: to_array(tensor) for name, tensor in tensors.items()}
 
     def network(self, run: int) -> TorchNetwork:
         return TorchNetwork(self.learner.policy.modules[run], self._device)
@@ -78,6 +84,9 @@ class TorchEngine:
 
     def load_state(self, run: int, state: Arrays) -> None:
         self.learner.load_state(run, {name: torch.tensor(array) for name, array in state.items()})
+
+    def _batches_of(self, examples: Examples[np.ndarray]) -> Batches:
+        return Batches(examples, self._task.head, self._device, self.learner.cameras)
 
     def _update(self, batch: Batch) -> Mapping[str, Tensor]:
         metrics = self._algorithm.update(batch)
@@ -110,6 +119,8 @@ def arithmetic(threads: int) -> Iterator[None]:
 def obstacle_to_stacking(task: Task) -> str | None:
     """Why the task's runs can't be one stack. The user's own code is tried on a copy, which is then thrown away."""
     device, recipe = torch.device(task.recipe.device), task.recipe
+    if task.has_images:
+        return "a run with images spends its time in the encoder, which gains nothing by stacking"
     if not [*recipe.model.own_code(), *recipe.algo.own_code()]:
         return stack.obstacle([recipe.model.build(task.inputs, task.head.outputs, recipe.seed)], device)
     try:

@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from workbench.algorithms.learner import Networks
 from workbench.engines.engine import Epoch, Task
+from workbench.engines.pytorch.cameras import Cameras
 from workbench.engines.pytorch.optimizers import StackedOptimizer, clip
 from workbench.engines.pytorch.stack import Stack
 from workbench.models.layers import Constant, load_weights
 from workbench.models.networks import mlp
+from workbench.models.networks.network import ENCODER
 from workbench.models.randomness import derive
 
 
@@ -21,7 +23,7 @@ def policy_modules(task: Task) -> list[nn.Module]:
     modules = [recipe.model.build(task.inputs, task.head.outputs, recipe.seed) for recipe in task.recipes]
     if task.start:
         for module in modules:
-            load_weights(module, task.start)
+            load_weights(module, {name: array for name, array in task.start.items() if not name.startswith(ENCODER)})
     return modules
 
 
@@ -41,6 +43,15 @@ class StackedLearner:
         self._stacks: list[Stack] = []
         self._trained: dict[Networks, tuple[Stack, StackedOptimizer]] = {}
         self.policy = self._trainable(policy_modules(task))
+        self.encoder: Stack | None = (
+            None  # whose features are in a batch's observations, and which learns with `policy`
+        )
+        self.cameras: Cameras | None = None
+        if encoder := task.recipe.model.build_encoder(task.data.parts, task.recipe.seed, task.start):
+            if task.start is None:
+                encoder.fit(task.data.images)
+            self.encoder = self._trainable([encoder])
+            self.cameras = Cameras(encoder, task.recipe.model.shift, self._generators[0], device)
 
     @property
     def total_steps(self) -> int:
@@ -68,6 +79,8 @@ class StackedLearner:
         if loss.shape != self._ones.shape:
             raise ValueError(f"Expected one loss a run, of shape {tuple(self._ones.shape)}, got {tuple(loss.shape)}.")
         trained = [self._trained[stack] for stack in stacks]
+        if self.encoder and self.encoder.leaves and self.policy in stacks:
+            trained.append(self._trained[self.encoder])
         leaves = [leaf for stack, _ in trained for leaf in stack.leaves]
         gradients = iter(torch.autograd.grad(loss, leaves, self._ones, materialize_grads=True))
         for stack, _ in trained:

@@ -65,7 +65,7 @@ class Config(LayeredConfig):
 
 def like(model: ModelConfig, **changes: object) -> Config:
     """An MLP with another model's layers."""
-    keys = {key: value for key, value in model if key in Config.model_fields}
+    keys = {key: value for key, value in model if key in Config.model_fields and key != "encoder"}
     return Config.model_validate(keys | changes)
 
 

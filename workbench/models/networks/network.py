@@ -9,13 +9,17 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.config.needs import Needs
-from workbench.config.values import BelowOne, Count, Flag, Keys, Text, Whole, described
+from workbench.config.values import BelowOne, Code, Count, Flag, Keys, Text, Whole, described
+from workbench.data.parts import Parts, image_parts
 from workbench.data.windows import Window
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from workbench.models.encoder import Encoder
+
 Weights = Mapping[str, np.ndarray]  # by the names of the torch module's `state_dict`
+ENCODER = "image encoder/"  # before the names of the encoder's weights, which lie beside the network's
 Widths = Annotated[tuple[Count, ...], described("a list, each a whole number, at least 1")]
 Indices = Annotated[tuple[Whole, ...], Field(min_length=1), described("a list that isn't empty, of whole numbers")]
 
@@ -41,6 +45,8 @@ class ModelConfig(Keys):
     history: Count = 1
     chunk: Count = 1
     execute: Count | None = None
+    encoder: Code | None = None
+    shift: Whole = 0
 
     has_memory: ClassVar[bool] = True  # whether it obeys `seq_len`
 
@@ -66,7 +72,7 @@ class ModelConfig(Keys):
 
     def architecture(self) -> dict[str, object]:
         """The keys that another run must share, if it is to start from this one's weights."""
-        return {key: value for key, value in self if key not in ("dropout", "execute")}
+        return {key: value for key, value in self if key not in ("dropout", "execute", "encoder", "shift")}
 
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         """A fresh network, whose weights follow from `seed`."""
@@ -83,8 +89,22 @@ class ModelConfig(Keys):
         from workbench.models.layers import TorchNetwork, load_weights
 
         module = self.build(inputs, outputs, seed)
-        load_weights(module, weights)
+        load_weights(module, {name: array for name, array in weights.items() if not name.startswith(ENCODER)})
         return TorchNetwork(module.eval())
+
+    def build_encoder(self, parts: Parts, seed: int, weights: Weights | None = None) -> Encoder | None:
+        """What turns the image parts into features for the network, with these weights or fresh ones."""
+        if not (images := image_parts(parts)):
+            return None
+        from workbench.models.encoder import Encoder
+        from workbench.models.layers import load_weights
+
+        factory = self.encoder.value if self.encoder else None
+        encoder = Encoder([part.shape for part in images.values()], factory, seed)
+        if weights is not None:
+            own = {name.removeprefix(ENCODER): array for name, array in weights.items() if name.startswith(ENCODER)}
+            load_weights(encoder, own)
+        return encoder
 
 
 class LayeredConfig(ModelConfig):

@@ -1,6 +1,8 @@
 """Parquet, Arrow and Feather files."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,13 @@ import pyarrow.parquet as pq
 from workbench.data.reading import cells
 from workbench.data.reading.files import blaming, signature
 from workbench.data.reading.formats import rllib
-from workbench.data.reading.table import IMAGE, Column, Table, require_memory
+from workbench.data.reading.table import Column, Table, require_memory
+
+IMAGES_AT_ONCE = 64
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
-    return _to_table(*_read_file(path), allow_pickle)
+    return _to_table(*_read_file(path), [path], allow_pickle)
 
 
 def read_shards(paths: list[Path], folder: Path, allow_pickle: bool) -> Table:
@@ -25,7 +29,7 @@ def read_shards(paths: list[Path], folder: Path, allow_pickle: bool) -> Table:
         with blaming(path.relative_to(folder).as_posix()):
             part, images = _read_file(path)
         parts.append(part)
-    return _to_table(pa.concat_tables(parts, promote_options="permissive"), images, allow_pickle)
+    return _to_table(pa.concat_tables(parts, promote_options="permissive"), images, paths, allow_pickle)
 
 
 def _read_file(path: Path) -> tuple[pa.Table, list[str]]:
@@ -49,17 +53,37 @@ def _read_parquet(path: Path) -> tuple[pa.Table, list[str]]:
         return pa.Table.from_batches(batches, schema), images
 
 
-def _to_table(whole: pa.Table, images: list[str], allow_pickle: bool) -> Table:
+def _to_table(whole: pa.Table, images: list[str], paths: list[Path], allow_pickle: bool) -> Table:
+    """`images` are the columns that are still in the Parquet files at `paths`."""
     require_memory(whole.nbytes)
-    table = Table(dict.fromkeys(images, IMAGE), is_shard=True)
+    table = Table({name: Column.encoded(partial(_unread_images, paths, name)) for name in images}, is_shard=True)
     while any(pa.types.is_struct(field.type) for field in whole.schema):
         whole = whole.flatten()
     for name, column in zip(whole.column_names, whole.columns, strict=True):
         if _is_image(column.type):
-            table.columns[name] = IMAGE
+            table.columns[name] = Column.encoded(partial(_images, column.chunks))
         elif len(column):
             table.columns[name] = Column.of(rllib.unpack(name, _to_numpy(column.combine_chunks()), allow_pickle))
     return table
+
+
+def _unread_images(paths: list[Path], name: str) -> Iterator[np.ndarray]:
+    for path in paths:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+            yield from _images(batch[0] for batch in file.iter_batches(IMAGES_AT_ONCE, columns=[name]))
+
+
+def _images(chunks: Iterable[pa.Array]) -> Iterator[np.ndarray]:
+    """Tensors, or a cell for each image file's bytes."""
+    for chunk in chunks:
+        if pa.types.is_struct(chunk.type):
+            chunk = chunk.field("bytes")
+        if shape := getattr(chunk.type, "shape", None):
+            yield (
+                chunk.to_numpy_ndarray() if hasattr(chunk, "to_numpy_ndarray") else _to_numpy(chunk).reshape(-1, *shape)
+            )
+        else:
+            yield cells.objects(chunk.to_pylist())
 
 
 def _is_image(kind: pa.DataType) -> bool:

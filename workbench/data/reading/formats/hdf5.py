@@ -10,9 +10,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from workbench.data.images import in_blocks
 from workbench.data.reading import names
 from workbench.data.reading.formats import d3rlpy, maniskill, robomimic
-from workbench.data.reading.table import IMAGE, Column, NoSteps, Table, stack, tells_of_episode
+from workbench.data.reading.table import Column, NoSteps, Table, stack, tells_of_episode
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
@@ -25,6 +26,7 @@ def read(path: Path, files: ExitStack, allow_pickle: bool = False) -> Table:
     found = _columns(file)
     singles = {name: column for name, column in found.items() if not column.shape}
     table = Table({name: column for name, column in found.items() if column.shape})
+    table.is_self_contained = partial(_is_self_contained, file)
     for name, column in singles.items():
         if column.is_numeric and tells_of_episode(name, value := np.asarray(column.read())):
             table.columns[name] = Column.of(value.reshape(1))
@@ -46,7 +48,7 @@ def _read_episodes(path: Path, file: h5py.File, root: h5py.Group, groups: list[s
     members = {name: _links(root[name]) for name in groups}
     episodes = [name for name in groups if members[name]]
     first = _columns(root[episodes[0]]) if episodes else {}
-    arrays = {name: len(column) for name, column in first.items() if column.shape and column is not IMAGE}
+    arrays = {name: len(column) for name, column in first.items() if column.shape and not column.is_encoded}
     if not arrays:
         raise NoSteps("There are no steps: the episodes are empty.")
     # With no column named as the action, the steps are counted by one that has no final observation.
@@ -70,7 +72,9 @@ def _read_episodes(path: Path, file: h5py.File, root: h5py.Group, groups: list[s
     if not episodes:
         raise NoSteps("There are no steps: the episodes are empty.")
     first = _columns(root[episodes[0]])
-    table = Table(stack(first, lengths, pieces, episodes.__getitem__))
+    table = Table(
+        stack(first, lengths, pieces, episodes.__getitem__), is_self_contained=partial(_is_self_contained, file)
+    )
     later = {name: episode for episode in episodes for name in members[episode] - members[episodes[0]]}
     table.left_out += [name for name in first if name not in table.columns]
     table.left_out += sorted(name for name in later if isinstance(root[later[name]].get(name), h5py.Dataset))
@@ -104,7 +108,7 @@ def _columns(group: h5py.Group) -> dict[str, Column]:
         if not isinstance(dataset := group.get(path), h5py.Dataset):
             columns |= {} if dataset is None else _attributes(dataset, f"{path}/")
         elif h5py.check_vlen_dtype(dataset.dtype) == np.uint8:
-            columns[path] = IMAGE
+            columns[path] = Column.encoded(partial(_blocks, dataset))
         elif dataset.dtype.names:
             for field in dataset.dtype.names:
                 kind = dataset.dtype[field]
@@ -112,7 +116,9 @@ def _columns(group: h5py.Group) -> dict[str, Column]:
                     (*dataset.shape, *kind.shape), kind.base, partial(dataset.__getitem__, field)
                 )
         else:
-            columns[path] = Column(dataset.shape or (), dataset.dtype, partial(_read, dataset))
+            columns[path] = Column(
+                dataset.shape or (), dataset.dtype, partial(_read, dataset), partial(_blocks, dataset)
+            )
     return columns | {name: column for name, column in _attributes(group, "").items() if name not in columns}
 
 
@@ -120,6 +126,22 @@ def _attributes(group: h5py.Group, prefix: str) -> dict[str, Column]:
     wanted = [name for name in group.attrs if names.role(name) == "successes" or name == "length"]
     values = {f"{prefix}{name}": np.asarray(group.attrs[name]) for name in wanted}
     return {name: Column.of(value) for name, value in values.items() if tells_of_episode(name, value)}
+
+
+def _is_self_contained(file: h5py.File) -> bool:
+    """Whether no link or dataset leads to another file."""
+    members = (file.get(path) for path in _links(file))
+    return not any(
+        each.file != file or (isinstance(each, h5py.Dataset) and (each.is_virtual or each.external))
+        for each in members
+        if each is not None
+    )
+
+
+def _blocks(dataset: h5py.Dataset) -> Iterator[np.ndarray]:
+    if dataset.dtype == object:  # whose rows are far larger than their type says
+        return (dataset[start : start + 64] for start in range(0, len(dataset), 64))
+    return in_blocks(dataset, dataset.chunks[0] if dataset.chunks else 1)
 
 
 def _read(dataset: h5py.Dataset) -> np.ndarray:

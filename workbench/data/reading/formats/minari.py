@@ -66,8 +66,8 @@ def _read_arrow(folder: Path, files: ExitStack) -> Table:
     if not shards:
         raise ValueError("There are no steps: the dataset has no episodes.")
 
-    def episodes(name: str) -> list[np.ndarray]:  # each has a row for its final observation, padded in the steps' own
-        return [shard[name].read()[: None if name.startswith(("observations", "infos")) else -1] for shard in shards]
+    def episodes(name: str) -> Iterator[np.ndarray]:  # each has a row for its final observation, padded in the steps'
+        return (shard[name].read()[: None if name.startswith(("observations", "infos")) else -1] for shard in shards)
 
     return Table(stack(shards[0], [len(shard["rewards"]) - 1 for shard in shards], episodes))
 

@@ -1,5 +1,6 @@
 """NumPy files: an archive of arrays, one array, and the workbench's own."""
 
+import time
 import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,24 +13,26 @@ from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
 from workbench.data.episodes import Episodes
-from workbench.data.reading.files import refuse_pickle, signature
+from workbench.data.reading.files import refuse_pickle, signature, stamp
 from workbench.data.reading.formats import objects, saved
+from workbench.data.reading.images import npy_blocks, read_npy_header
 from workbench.data.reading.table import BARE, Column, NoSteps, Table, require_memory
 
 
 def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table | Episodes:
     if signature(path).startswith(npy.MAGIC_PREFIX):
-        whole = _column(path.name, path.open("rb"), partial(_load, path, allow_pickle), allow_pickle)
+        whole = _column(path.name, lambda: path.open("rb"), partial(_load, path, allow_pickle), allow_pickle)
         is_plain = whole.shape and whole.dtype.kind not in "OV"
         return Table({BARE: whole}) if is_plain else objects.to_table(whole.read(), allow_pickle)
     archive = files.enter_context(NpzFile(files.enter_context(path.open("rb")), allow_pickle=allow_pickle))
     if saved.HEADER in archive:
-        require_memory(path.stat().st_size)
-        return saved.read(archive)
+        return saved.read(archive, stamp(path, time.time()))
     members: zipfile.ZipFile = archive.zip  # type: ignore[assignment]
     if not all(name.endswith(".npy") for name in members.namelist()):
         raise NoSteps("This zip file holds neither NumPy arrays nor a Zarr store. Unpack it, and pass the folder.")
-    columns = {n: _column(n, members.open(f"{n}.npy"), partial(archive.__getitem__, n), allow_pickle) for n in archive}
+    columns = {
+        n: _column(n, partial(members.open, f"{n}.npy"), partial(archive.__getitem__, n), allow_pickle) for n in archive
+    }
     # Single values, records, and pickled dicts or episodes have to be opened to see what they hold.
     opened = [name for name, each in columns.items() if each.dtype == object or each.dtype.names or not each.shape]
     table = objects.to_table({name: archive[name] for name in opened if "info" not in name}, allow_pickle)
@@ -43,10 +46,9 @@ def _load(path: Path, allow_pickle: bool) -> np.ndarray:
     return np.load(path, allow_pickle=allow_pickle)
 
 
-def _column(name: str, file: IO[bytes], load: Callable[[], np.ndarray], allow_pickle: bool) -> Column:
-    with file:
-        header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = header(file)
+def _column(name: str, opener: Callable[[], IO[bytes]], load: Callable[[], np.ndarray], allow_pickle: bool) -> Column:
+    with opener() as file:
+        shape, is_fortran, dtype = read_npy_header(file)
     if dtype.hasobject and not allow_pickle:  # refused only if it turns out to be needed
         return Column(shape or (1,), np.dtype("V"), lambda: refuse_pickle(f'"{name}"'))
-    return Column(shape, dtype, load)
+    return Column(shape, dtype, load, None if is_fortran or dtype.hasobject else partial(npy_blocks, opener))

@@ -2,6 +2,7 @@
 
 import warnings
 import zipfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench.data.arrays import listed
+from workbench.data.images import in_blocks
 from workbench.data.reading import names
 from workbench.data.reading.files import ZARR_MARKS, import_extra, refuse_pickle
 from workbench.data.reading.table import BARE, Column, Table
@@ -30,14 +32,16 @@ def read(path: Path, files: ExitStack, allow_pickle: bool) -> Table:
         name: members[name] for name in sorted(members, key=names.natural) if isinstance(members[name], zarr.Array)
     }
     columns = {
-        name: Column(each.shape, each.dtype, partial(_read, name, each, allow_pickle))
+        name: Column(
+            each.shape, each.dtype, partial(_read, name, each, allow_pickle), partial(_blocks, name, each, allow_pickle)
+        )
         for name, each in arrays.items()
         if each.shape
     }
     table = Table(columns)
     # Zarr reads a missing chunk as zeros, and also leaves out a chunk that is all zeros, so this can't be a refusal.
-    vectors = [name for name, column in columns.items() if not (column.is_scalar or column.is_image)]
-    if holed := [name for name in vectors if arrays[name].nchunks_initialized < arrays[name].nchunks]:
+    wide = [name for name, column in columns.items() if not column.is_scalar]
+    if holed := [name for name in wide if arrays[name].nchunks_initialized < arrays[name].nchunks]:
         table.notices.append(
             f"Some chunks of {listed(holed)} are not in the store, and read as the fill value. "
             "If they aren't meant to be blank, copy the store again."
@@ -52,8 +56,17 @@ def _root_in(path: Path) -> str:
     return min((folder for folder, _, leaf in marked if leaf in ZARR_MARKS), key=len)
 
 
-def _read(name: str, array: "Array", allow_pickle: bool) -> np.ndarray:
+def _check_pickle(name: str, array: "Array", allow_pickle: bool) -> None:
     if not allow_pickle and "pickle" in repr([array.filters, array.compressors, array.serializer]).lower():
         refuse_pickle(f'"{name}"')
+
+
+def _blocks(name: str, array: "Array", allow_pickle: bool) -> Iterator[np.ndarray]:
+    _check_pickle(name, array, allow_pickle)
+    return in_blocks(array, array.chunks[0])
+
+
+def _read(name: str, array: "Array", allow_pickle: bool) -> np.ndarray:
+    _check_pickle(name, array, allow_pickle)
     values = np.asarray(array[...])
     return values.astype(object) if values.dtype.kind == "T" else values

@@ -10,7 +10,7 @@ from workbench.data.reading import names
 from workbench.data.reading.layouts import padding
 from workbench.data.reading.layouts.axes import find_layout
 from workbench.data.reading.layouts.grid import Grid
-from workbench.data.reading.table import IMAGE, Column, Layout, Table, array, stack, starts_of
+from workbench.data.reading.table import Column, Layout, Table, array, stack, starts_of
 
 
 def unroll(table: Table, action: str, observation: str | None, layout: Layout | None) -> Table:
@@ -43,7 +43,7 @@ def unroll(table: Table, action: str, observation: str | None, layout: Layout | 
     if is_ragged:
         lengths = [len(row) if row.ndim else 1 for row in map(array, acts.read())]
         return _stacked(table, action, lengths, None, is_stream=False)
-    cached = {name: column if column is IMAGE else column.cached() for name, column in table.columns.items()}
+    cached = {name: column if column.is_encoded else column.cached() for name, column in table.columns.items()}
     grid = Grid(cached, acts.shape[:2], observation if observation in alike else None)
     return _unroll_grid(table, grid, action, layout)
 
@@ -96,7 +96,9 @@ def _stacked(table: Table, action: str, lengths: list[int], spans: list[slice] |
             first[name] = replace(first[name], shape=(lengths[0] + extra, *first[name].shape[1:]))
 
     def pieces(name: str) -> Iterator[np.ndarray]:
-        for index, entry in enumerate(map(array, entries[name].read())):
+        column = entries[name]
+        blocks = column.in_blocks() if first[name].is_image else [column.read()]
+        for index, entry in enumerate(array(entry) for block in blocks for entry in block):
             if not spans:
                 yield entry
             elif (span := spans[index]).stop > span.start:
@@ -110,7 +112,7 @@ def _stacked(table: Table, action: str, lengths: list[int], spans: list[slice] |
         del columns["episode_starts"]
     if not has_ids:  # with ids, the entries may be batches that episodes span
         marks["cuts"] = np.roll(starts_of(lengths), -1)
-    columns |= {name: column for name, column in table.columns.items() if column is IMAGE}
+    columns |= {name: column for name, column in table.columns.items() if column.is_encoded}
     return replace(
         table,
         columns=columns,

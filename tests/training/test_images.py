@@ -1,0 +1,167 @@
+"""Learning from images, and acting on them."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers import TransformObservation
+from own_envs import Spot, towards_spot
+from torch import nn
+
+import workbench as wb
+from workbench.data.reading.loading import read_dataset
+from workbench.engines.pytorch.cameras import shifted
+from workbench.models.encoder import Keypoints
+
+QUICK = {"workers": 1, "batch_size": 16, "optimizer": {"lr": 3e-3}, "eval": {"episodes": 0}}
+
+
+def large_spot(render_mode=None):
+    return Spot(32, render_mode)
+
+
+def flat_encoder(shape):
+    return nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(shape)), 5), nn.BatchNorm1d(5))
+
+
+@pytest.fixture(scope="module")
+def spots():
+    return wb.collect(Spot, towards_spot, episodes=20, raw=True)
+
+
+@pytest.fixture(scope="module")
+def cameras():
+    """Two cameras of different sizes and a vector, all of which differ at every step."""
+    generator = np.random.default_rng(0)
+    parts = {"top": generator.integers(256, size=(40, 16, 18, 3), dtype=np.uint8), "joints": generator.random((40, 2))}
+    parts["grid"] = generator.integers(5, size=(40, 6, 6, 2), dtype=np.uint8)
+    return parts, wb.Episodes.from_arrays(parts, generator.random((40, 2)), episode_ids=np.arange(40) // 4)
+
+
+def weights(run):
+    policy = run.policy()
+    return torch.cat([p.flatten() for module in (policy.network, policy.encoder) for p in module.parameters()])
+
+
+def test_a_policy_finds_a_spot_that_only_the_camera_shows(sweep):
+    data = wb.collect(large_spot, towards_spot, episodes=30, raw=True)
+    results = sweep("model.shift=1", **QUICK | {"dataset": data, "epochs": 12, "eval": {"episodes": 8}})
+    assert results.runs["success_rate"].item() == 1
+    policy = results[0].policy()
+    assert policy.rollout().episode_return == 1
+    assert wb.collect(large_spot, policy, episodes=2, seed=99).successes.all()
+
+
+def test_a_grid_of_small_numbers_is_enough_by_itself(sweep):
+    def grid():
+        env = Spot(6)
+        return TransformObservation(env, lambda seen: seen["pixels"] // 200, env.observation_space["pixels"])
+
+    data = wb.collect(grid, lambda pixels: towards_spot({"pixels": pixels}), episodes=30, raw=True)
+    results = sweep("keep=best", **QUICK | {"dataset": data, "epochs": 6, "eval": {"episodes": 8}})
+    assert (data.obs_dim, results.runs["success_rate"].item()) == (0, 1)
+
+
+@pytest.mark.parametrize("keys", [["model.history=2"], ["model=gru", "model.seq_len=1"]])
+def test_training_and_acting_show_the_network_the_same_inputs(sweep, cameras, keys):
+    parts, data = cameras
+    run = sweep(*keys, **QUICK | {"dataset": data, "val_fraction": 0.3})[0]
+    policy, val = run.policy(), data.split(0.3, seed=0)[1]
+    scaled = (policy.predict(val) - val.actions) / policy.scales.action_scale
+    assert run.epochs[-1]["val_loss"] == pytest.approx(np.square(scaled).mean(), rel=1e-4)
+    acted = [policy.act({name: values[step] for name, values in parts.items()}) for step in range(4)]
+    np.testing.assert_allclose(acted, policy.predict(data)[:4], atol=1e-5)
+    policy.reset()
+    np.testing.assert_allclose(
+        policy.act({name: each[::4] for name, each in parts.items()}), policy.predict(data)[::4], atol=1e-5
+    )
+    with pytest.raises(ValueError, match="there is no grid"):
+        policy.act({"top": parts["top"][0], "joints": parts["joints"][0]})
+    with pytest.raises(ValueError, match=r"Expected the image top \(16 x 18 x 3\)"):
+        policy.act({name: values[0] for name, values in parts.items()} | {"top": parts["top"][0, :9]})
+
+
+def test_a_flow_encodes_once_however_many_steps_it_takes(sweep, spots):
+    policy = sweep("model.head=flow", "model.chunk=2", **QUICK | {"dataset": spots})[0].policy()
+    calls = []
+    policy.encoder.register_forward_hook(lambda *_: calls.append(1))
+    assert policy.act(Spot().reset(seed=0)[0]).shape == (2,)
+    assert len(calls) == 1
+
+
+def test_an_interrupted_run_with_shifts_ends_as_if_it_never_was(sweep, spots, interrupt):
+    keys = QUICK | {"dataset": spots, "epochs": 3, "model": {"encoder": flat_encoder, "shift": 2}}
+    whole = sweep(name="whole", **keys)[0]
+    with interrupt(after=2) as epochs:
+        sweep(**keys)
+    assert torch.equal(weights(sweep(**keys)[0]), weights(whole))
+    assert epochs == [1, 2, 3]
+    assert not torch.equal(weights(sweep(**keys | {"model": {"encoder": flat_encoder}})[0]), weights(whole))
+    with pytest.raises(ValueError, match="encoder=factory"):
+        wb.load_policy(whole.path)
+
+
+def test_fine_tuning_starts_from_the_encoder_too(sweep, spots):
+    first = sweep(**QUICK | {"dataset": spots})[0]
+    keys = QUICK | {"dataset": spots.select(range(10)), "optimizer": {"lr": 1e-12}, "init_from": first, "seed": 1}
+    np.testing.assert_allclose(sweep(**keys)[0].policy().predict(spots), first.policy().predict(spots), atol=1e-5)
+    with pytest.raises(ValueError, match="doesn't fit the weights"):
+        sweep(**keys, model={"encoder": flat_encoder})
+
+
+def test_your_own_model_and_encoder_train_alone_and_say_why(sweep, spots):
+    def frozen(shape):
+        return nn.Sequential(nn.AvgPool2d(4))
+
+    results = sweep(**QUICK | {"dataset": spots, "seed": [0, 1], "model": nn.Linear, "model.encoder": frozen})
+    assert all("images" in run.info["alone"] for run in results)
+    assert results[0].policy().network.in_features == 2 + 3 * 2 * 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"algo": "iql"}, "pairs of observation vectors, and .* has the images pixels"),
+        ({"algo": "dagger", "algo.expert": towards_spot}, "gathers as vectors"),
+        ({"engine": "compiled"}, "an encoder of images needs torch"),
+        ({"model.shift": 8}, "Keep it below 8"),
+        ({"model.encoder": lambda shape: nn.Linear(99, 2)}, r"called with the shape \(3, 8, 8\)"),
+    ],
+)
+def test_what_cant_work_with_images_is_refused(sweep, spots, keys, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(dataset=spots, **keys)
+
+
+def test_without_images_a_shift_is_left_out(sweep, spots):
+    results = sweep("model.shift=0,2", **QUICK | {"dataset": read_dataset(spots, observations=["position"])})
+    assert [run.config["model"]["shift"] for run in results] == [0]
+
+
+def test_a_shift_moves_a_history_as_one_and_repeats_the_edge():
+    frame = np.arange(9).reshape(3, 3, 1) * [1, 10]
+    moved = shifted(np.stack([[frame, frame]] * 2), np.array([[1, -1], [0, 0]]))
+    assert moved[0, 0, :, :, 0].tolist() == [[3, 3, 4], [6, 6, 7], [6, 6, 7]]
+    np.testing.assert_array_equal(moved[0, 1, :, :, 1], 10 * moved[0, 0, :, :, 0])
+    np.testing.assert_array_equal(moved[1, 0], frame)
+
+
+def test_a_keypoint_is_where_its_channel_peaks():
+    maps = torch.zeros(1, 1, 3, 5)
+    maps[0, 0, 2, 1] = 30
+    assert Keypoints()(maps)[0].tolist() == pytest.approx([1, -0.5, 2])
+
+
+@pytest.mark.parametrize("names", [["top", "joints", "grid"], ["top"]])
+def test_the_onnx_export_takes_uint8_frames(sweep, cameras, tmp_path, names):
+    runtime = pytest.importorskip("onnxruntime")
+    (parts, data), looks_back = cameras, len(names) > 1
+    keys = ["model.history=2", "model.head=flow", "model.flow_steps=2"] if looks_back else []
+    data = read_dataset(data, observations=names)
+    policy = sweep(*keys, **QUICK | {"dataset": data})[0].policy()
+    session = runtime.InferenceSession(policy.export(tmp_path / "policy.onnx"))
+    inputs, expected = {"top": parts["top"][:5]}, policy.predict(data)
+    if looks_back:  # the third step of each episode
+        parts = {name: values.reshape(10, 4, *values.shape[1:])[:, :3] for name, values in parts.items()}
+        noise = np.random.default_rng(0).standard_normal((40, 2), np.float32)[2::4]
+        inputs = {"observation": np.float32(parts.pop("joints")), **parts, "noise": noise}
+    np.testing.assert_allclose(session.run(None, inputs)[0], expected[2::4] if looks_back else expected[:5], atol=1e-4)

@@ -1,0 +1,147 @@
+"""From images to the features that join a network's other inputs. docs/images.md describes the built-in CNN."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from workbench.data.images import Images
+from workbench.data.pixels import PICTURE_SIDE
+from workbench.models.layers import to_array
+from workbench.models.randomness import derive, seeded
+
+Factory = Callable[[tuple[int, int, int]], nn.Module]  # (channels, height, width) -> an encoder of one camera
+
+CHANNELS = 32
+SMALLEST_MAP = 8  # the convolutions shrink an image by a power of two, until its shorter side is 8 to 15 cells
+SAMPLE_BYTES = 2**23  # of the frames whose mean and deviation are taken
+PIXELS_AT_ONCE = 2**20  # in one forward pass outside training
+
+
+class Cnn(nn.Module):
+    """Four small convolutions. [batch, channels, height, width], from 0 to 255 -> [batch, 3 * CHANNELS]."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        channels, height, width = shape
+        is_grid = min(height, width) < PICTURE_SIDE
+        # The first convolution does most of the shrinking, since a layer's cost goes with the size of its output.
+        stride = 1 if is_grid else 2 ** int(math.log2(min(height, width) / SMALLEST_MAP)) // 2
+        overlap = max(1, stride // 4)
+        self.register_buffer("mean", torch.tensor(0.0))
+        self.register_buffer("scale", torch.tensor(255.0))
+        self.layers = nn.Sequential(
+            *_convolution(channels, CHANNELS // 2, stride + 2 * overlap, stride, overlap),
+            *_convolution(CHANNELS // 2, CHANNELS, 3, 1 if is_grid else 2, 1),
+            *_convolution(CHANNELS, CHANNELS, 3, 1, 1),
+            nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1),
+        )
+        if is_grid:  # where every cell matters
+            self.layers.extend([nn.ReLU(), nn.Flatten(), nn.Linear(CHANNELS * height * width, 3 * CHANNELS)])
+        else:
+            self.layers.append(Keypoints())
+
+    def fit(self, frames: np.ndarray) -> None:
+        """Standardise by these frames, so that a grid of small numbers is as plain to see as a photograph."""
+        self.mean.fill_(frames.mean())
+        self.scale.fill_(frames.std() or 1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.layers(frames.float().sub_(self.mean).div_(self.scale))
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int, padding: int) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, outputs, kernel, stride, padding),
+        nn.GroupNorm(outputs // 8, outputs),
+        nn.ReLU(inplace=True),
+    ]
+
+
+class Keypoints(nn.Module):
+    """Where each channel is most active, from -1 to 1 down and across, and its mean.
+
+    The first two are the spatial softmax of Levine et al., "End-to-End Training of Deep Visuomotor Policies", 2016.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        down, across = (torch.linspace(-1, 1, size, device=maps.device) for size in maps.shape[2:])
+        places = torch.stack(torch.meshgrid(down, across, indexing="ij"), dim=-1).flatten(0, 1)
+        cells = maps.flatten(2)  # [batch, channels, cells]
+        return torch.cat([(cells.softmax(dim=-1) @ places).flatten(1), cells.mean(dim=-1)], dim=1)
+
+
+class Own(nn.Module):
+    """The user's encoder, which is given floats from 0 to 1."""
+
+    def __init__(self, factory: Factory, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        contract = f"model.encoder is called with the shape {shape}, of channels, height and width, and its module"
+        try:
+            self.module, twin = factory(shape), factory(shape)
+            if not isinstance(self.module, nn.Module):
+                raise TypeError(f"it returned {type(self.module).__name__}, which is no torch.nn.Module")
+            if {*self.module.parameters(), *self.module.buffers()} & {*twin.parameters(), *twin.buffers()}:
+                self.module = copy.deepcopy(self.module)  # the factory hands out a module that it captured
+            self.features = self._try(shape)
+        except Exception as error:
+            raise ValueError(
+                f"{contract} must turn [batch, channels, height, width] into [batch, features]. "
+                f"Trying that gave {type(error).__name__}: {error}"
+            ) from error
+
+    def _try(self, shape: tuple[int, int, int]) -> int:
+        """How many features the module gives. This also gives lazy layers their weights."""
+        modes = {layer: layer.training for layer in self.modules()}
+        with torch.no_grad():
+            result = self.cpu().eval()(torch.zeros(2, *shape))
+        for layer, training in modes.items():
+            layer.training = training
+        if len(result) != 2 or not result.numel():
+            raise ValueError(f"a batch of 2 became {tuple(result.shape)}")
+        return result.shape[1]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.module(frames.contiguous().float() / 255).flatten(1)  # contiguous, so that `view` works
+
+
+class Encoder(nn.Module):
+    """An encoder for each camera, with their features side by side. Its weights follow from `seed`."""
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]], factory: Factory | None, seed: int) -> None:
+        super().__init__()
+        firsts = [(channels, height, width) for height, width, channels in shapes]
+        with seeded(derive(seed, 5, 0, 0)):
+            cameras = [Own(factory, shape) if factory else Cnn(shape) for shape in firsts]
+        self.cameras = nn.ModuleList(cameras)
+        self.features = sum(camera.features if isinstance(camera, Own) else 3 * CHANNELS for camera in cameras)
+
+    def fit(self, images: Mapping[str, Images]) -> None:
+        for camera, frames in zip(self.cameras, images.values(), strict=True):
+            if isinstance(camera, Cnn):
+                count = min(len(frames), max(8, SAMPLE_BYTES // math.prod(frames.shape[1:])))
+                camera.fit(frames[np.random.default_rng(0).choice(len(frames), count, replace=False)])
+
+    def forward(self, frames: Sequence[Tensor]) -> Tensor:
+        """Each camera's uint8 [..., height, width, channels] -> [..., features]."""
+        pairs = zip(self.cameras, frames, strict=True)
+        # The channels stay last in memory, where a CPU's convolutions are quickest.
+        features = torch.cat([camera(each.flatten(0, -4).permute(0, 3, 1, 2)) for camera, each in pairs], dim=1)
+        return features.reshape(*frames[0].shape[:-3], self.features)
+
+    def encode(self, images: Sequence[Images | np.ndarray]) -> np.ndarray:
+        """`forward` for any number of frames, a few at a time, without gradients. -> [N, features]."""
+        device = next((each.device for each in self.state_dict().values()), torch.device("cpu"))
+        step = max(1, PIXELS_AT_ONCE // sum(math.prod(each.shape[1:3]) for each in images))
+        features = np.empty((len(images[0]), self.features), np.float32)
+        with torch.no_grad():
+            for start in range(0, len(features), step):
+                frames = [torch.from_numpy(np.array(each[start : start + step])).to(device) for each in images]
+                features[start : start + step] = to_array(self(frames))
+        return features
