@@ -1,7 +1,8 @@
 """`model.head=flow`: conditional flow matching (Lipman et al., "Flow Matching for Generative Modeling", 2022).
 
-The network is shown a point on the straight line from noise to the demonstrated action, and learns the line's velocity.
-Following the velocity from fresh noise then leads to one of the things that the demonstrators did, not to their mean.
+The network is shown a point on the straight line from noise to the demonstrated action, and learns where the line ends,
+which gives the velocity there. Following that velocity from fresh noise leads to one of the things that the
+demonstrators did, not to their mean. A network that gave the velocity itself would have to carry the noise along.
 """
 
 from __future__ import annotations
@@ -55,17 +56,15 @@ class Flow(Head):
         return self.action_dim
 
     def training_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
-        """For each example, the start of its line and a time from 0 to 1."""
+        """The start of each example's line, and a time from 0 to 1. Late times decide the details, so most are late."""
         starts = generator.standard_normal((count, self.action_dim), np.float32)
-        return np.hstack([starts, generator.random((count, 1), np.float32)])
+        return np.hstack([starts, 1 - generator.random((count, 1), np.float32) ** 2])
 
     def pose(self, inputs: Array, actions: Array, noise: Array) -> tuple[Array, Array]:
         start, time = noise[..., :-1], noise[..., -1:]
-        velocity = actions - start
-        return _with_point(inputs, start + time * velocity, time), velocity
+        return _with_point(inputs, start + time * (actions - start), time), actions
 
     def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        """`actions` are the velocities that `pose` gave."""
         return (outputs - actions).square().mean(dim=-1)
 
     def decide(self, network: Callable[[Array], Array], inputs: Array, noise: Array) -> Array:
@@ -73,7 +72,8 @@ class Flow(Head):
         point = noise
         for step in range(self.steps):
             time = library(point).full_like(point[..., :1], step / self.steps)
-            point = point + network(_with_point(inputs, point, time)) / self.steps
+            velocity = (network(_with_point(inputs, point, time)) - point) / (1 - step / self.steps)
+            point = point + velocity / self.steps
         return point
 
 
