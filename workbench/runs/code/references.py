@@ -27,7 +27,8 @@ class Bytecode:
 
     def __init__(self, function: FunctionType) -> None:
         self._steps = [step for step in _instructions(function.__code__) if step.opname not in FILLERS]
-        self._globals: Mapping[str, object] = {**function.__builtins__, **function.__globals__}
+        builtins = getattr(function, "__builtins__")  # noqa: B009 (mypy doesn't know this attribute)
+        self._globals: Mapping[str, object] = {**builtins, **function.__globals__}
         self._cells = captured(function)
 
     def references(self) -> Iterator[Reference]:
