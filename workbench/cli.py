@@ -1,7 +1,9 @@
 """The `workbench` command. Each subcommand imports only what it needs."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import json
 import shlex
 import sys
@@ -12,6 +14,7 @@ from typing import Any
 
 import workbench as wb
 
+GARBAGE_THRESHOLD = 200_000  # new objects between two collections
 TRAIN_EXAMPLES = """examples:
   workbench train -m batch_size=32,64 optimizer=adam,sgd 'seed=range(5)'
   workbench train dataset=file dataset.path=demos.npz dataset.env=CartPole-v1
@@ -22,6 +25,7 @@ TRAIN_EXAMPLES = """examples:
 
 def train(args: argparse.Namespace) -> int:
     """Train one run, or with -m a sweep."""
+    from workbench.analysis.views.outcome import show_outcome
     from workbench.sweeps.execute import execute, failures
     from workbench.sweeps.hydra.compose import Composer, explained
     from workbench.sweeps.plan import Planner
@@ -36,29 +40,12 @@ def train(args: argparse.Namespace) -> int:
                 composer.hydra.show_info(args.info, args.config_name, args.overrides)
         return 0
     records = execute(composer, args.overrides, args.multirun, Planner({}, args.command))
-    results, folder = wb.Results(records), records[0].path.parents[1]
-    print(results.summary())
-    if any(record.epochs for record in records):
-        print(f"\nCurves: {_save_curves(results, folder / 'curves.png')}")
+    folder = records[0].path.parents[1]
+    show_outcome(records, folder / "curves.png")
     print(f"Runs:   {folder}")
     if trouble := failures(records):
         print(trouble, file=sys.stderr)
     return 1 if trouble else 0
-
-
-def _save_curves(results: Any, path: Path) -> Path:
-    import io
-
-    import matplotlib
-    import numpy as np
-
-    from workbench.runs.files import write_atomically
-
-    matplotlib.use("Agg")
-    image = io.BytesIO()
-    np.ravel(results.plot())[0].figure.savefig(image, format="png")
-    write_atomically(path, image.getvalue())
-    return path
 
 
 def report(args: argparse.Namespace) -> int:
@@ -236,6 +223,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # this process is ours. Looking for garbage among all that it imports slows its start and its end
+        gc.set_threshold(GARBAGE_THRESHOLD)
+        atexit.register(gc.freeze)
     argv = list(sys.argv[1:] if argv is None else argv)
     parser, commands = _parsers()
     # Flags may come between overrides, which only a subcommand's own parser allows.

@@ -53,6 +53,16 @@ def test_comments_docstrings_and_views_do_not_count(edit):
     assert package.fingerprint() != before
 
 
+def test_a_later_process_is_spared_the_parsing_unless_the_source_differs(edit, monkeypatch):
+    package._digest.cache_clear()
+    before = package.fingerprint()
+    package._digest.cache_clear()
+    monkeypatch.setattr(package, "_parsed_digest", lambda sources: "parsed again")
+    assert package.fingerprint() == before
+    edit(LOSS, ".square()", ".exp()")
+    assert package.fingerprint() == "parsed again"
+
+
 def test_an_edit_after_the_import_asks_for_a_restart(sweep, edit):
     edit(LOSS, ".square()", ".abs()", restart=False)
     with pytest.raises(ValueError, match="Restart Python"):

@@ -5,8 +5,12 @@
 
 import ast
 import hashlib
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from workbench.runs.files import write_atomically
 
 VERSION = "0.2.0"
 ROOT = Path(__file__).resolve().parents[1]
@@ -62,6 +66,21 @@ def _outline(node: object) -> object:
 
 @cache
 def _digest(sources: Sources) -> str:
+    """Parsing every file is slow, so the answer for these very bytes is kept beside Python's own compiled files."""
+    exact = hashlib.sha256(b"".join(hashlib.sha256(name.encode() + b"/" + text).digest() for name, text in sources))
+    memo, key = ROOT / "__pycache__" / f"fingerprint.{sys.implementation.cache_tag}", exact.hexdigest()
+    with suppress(OSError, ValueError):
+        known, digest = memo.read_text().split()
+        if known == key and len(digest) == len(key):
+            return digest
+    digest = _parsed_digest(sources)
+    with suppress(OSError):  # the package may be read-only
+        memo.parent.mkdir(exist_ok=True)
+        write_atomically(memo, f"{key} {digest}".encode())
+    return digest
+
+
+def _parsed_digest(sources: Sources) -> str:
     digest = hashlib.sha256()
     for name, source in sources:
         tree = ast.parse(source, name)

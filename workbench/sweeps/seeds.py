@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from workbench.analysis.results import Results
 from workbench.runs.records import Record
 from workbench.sweeps.choices import Config
 from workbench.sweeps.plan import PlannedRun
@@ -20,6 +19,8 @@ def further_runs(records: Sequence[Record]) -> list[Config]:
 
     Each tied setting gets the seeds that follow its highest. The list is empty once the race is over.
     """
+    from workbench.analysis.results import Results  # and with it pandas, which other sweeps may not need
+
     results = Results(records)
     if set(results.runs["objective"].dropna()) - {results.default_metric}:
         return []  # no run measured the objective, and no other metric may stand in for it

@@ -1,0 +1,49 @@
+"""What the command shows of a sweep: its summary, and `curves.png` in its folder.
+
+Making them takes longer than all else in a sweep with nothing left to train. So the picture carries the summary, and a
+checksum of the runs and the code that both came from. While that is the same, so are they.
+"""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from workbench.runs.files import write_atomically
+from workbench.runs.records import Record
+
+ANALYSIS = Path(__file__).parents[1]
+
+
+def show_outcome(records: Sequence[Record], picture: Path) -> None:
+    code = [file.read_bytes() for file in sorted(ANALYSIS.rglob("*.py"))]
+    source = hashlib.sha256(repr((records, code)).encode()).hexdigest()
+    if summary := _summary_in(picture, source):
+        print(summary)
+    else:
+        from workbench.analysis.results import Results
+
+        results = Results(records)
+        print(summary := results.summary())
+        if not any(record.epochs for record in records):
+            return
+        import matplotlib
+
+        matplotlib.use("Agg")
+        image, metadata = io.BytesIO(), {"Description": summary, "Source": source}
+        np.ravel(results.plot())[0].figure.savefig(image, format="png", metadata=metadata)
+        write_atomically(picture, image.getvalue())
+    print(f"\nCurves: {picture}")
+
+
+def _summary_in(picture: Path, source: str) -> str | None:
+    """None unless the picture is whole, and was made from this source."""
+    with suppress(OSError, SyntaxError, ValueError), Image.open(picture, formats=["PNG"]) as image:
+        image.verify()
+        if image.info.get("Source") == source:
+            return image.info.get("Description")
+    return None
