@@ -47,6 +47,37 @@ def plain_sweep(path, seeds, epochs, threads):
     return {"seconds": time.perf_counter() - start}
 
 
+def plain_flow(path, epochs, threads):
+    """Flow matching from two observations to eight actions, as carefully. Cutting the windows is not timed."""
+    torch.set_num_threads(threads)
+    file = np.load(path)
+    ends = np.flatnonzero(file["terminated"] | file["truncated"])
+    lengths, steps = np.diff(ends, prepend=-1), np.arange(len(file["actions"]))[:, None]
+    first, last = np.repeat(ends - lengths + 1, lengths)[:, None], np.repeat(ends, lengths)[:, None]
+    observations, actions = (torch.tensor(file[name]) for name in ("observations", "actions"))
+    observations, actions = ((values - values.mean(0)) / values.std(0) for values in (observations, actions))
+    histories = observations[np.maximum(steps + np.arange(-1, 1), first)].flatten(1)
+    chunks = actions[np.minimum(steps + np.arange(8), last)].flatten(1)
+
+    widths = [histories.shape[1] + chunks.shape[1] + 8, 256, 256, 256]
+    hidden = [layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    network = nn.Sequential(*hidden, nn.Linear(256, chunks.shape[1]))
+    optimizer = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
+    start = time.perf_counter()
+    for _ in range(epochs):
+        order, total = torch.randperm(len(chunks)), torch.zeros(())
+        noise, times = torch.randn_like(chunks), torch.rand(len(chunks), 1)
+        velocities, angles = chunks[order] - noise, times * math.pi * 2 ** torch.arange(4)
+        inputs = torch.cat([histories[order], noise + times * velocities, angles.sin(), angles.cos()], dim=1)
+        for x, y in zip(inputs.split(128), velocities.split(128), strict=True):
+            loss = nn.functional.mse_loss(network(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            total += loss.detach() * len(y)
+    return {"seconds": time.perf_counter() - start}
+
+
 def _d3rlpy(path, threads):
     import d3rlpy
     import structlog
@@ -122,10 +153,8 @@ def ask(python, function, data, folder, **arguments):
     import subprocess
 
     path = str(folder / "peer.npz")
-    np.savez(
-        path,
-        **{name: getattr(data, name) for name in ("observations", "actions", "rewards", "terminated", "truncated")},
-    )
+    arrays = {name: getattr(data, name) for name in ("observations", "actions", "rewards", "terminated", "truncated")}
+    np.savez(path, **{name: array for name, array in arrays.items() if array is not None})
     command = [python, __file__, function, json.dumps({"path": path, **arguments})]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:

@@ -1,68 +1,130 @@
 """The reference sweep beside a plain PyTorch loop and d3rlpy, and at ten times its size. See docs/performance.md."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import peers
 import psutil
+from threadpoolctl import threadpool_limits
 
 import workbench as wb
+from workbench.sweeps.jobs import cores
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data" / "stable-baselines" / "expert_cartpole.npz"
-GRID = ["batch_size=32,64,256", "optimizer=adam,sgd,rmsprop", "dataset=file", "dataset.env=CartPole-v1"]
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
+CARTPOLE, PUSHT = SHARED / "stable-baselines/expert_cartpole.npz", SHARED / "pusht/pusht_cchi_v7_replay.zarr"
+GRID = ["batch_size=32,64,256", "optimizer=adam,sgd,rmsprop", "dataset.env=CartPole-v1"]
 BARE = ["val_fraction=0", "eval.episodes=0"]
+FLOW = ["model.head=flow", "model.hidden=[256,256,256]", "model.activation=relu", "model.history=2", "model.chunk=8"]
+# For one example: each weight's product and sum going forward, for its own gradient and for its input's.
+FLOPS = 6 * (64 * 64 + 64 * 2) + 4 * 4 * 64
 
 
-def command(label, *overrides):
-    """The seconds of the whole command, and the peak of its processes' summed resident memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        start, peak = time.perf_counter(), 0
-        argv = [sys.executable, "-m", "workbench", "train", "-m", *GRID, *overrides]
-        process = psutil.Popen(argv, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        while process.poll() is None:
+def command(label, folder, path, *overrides, **environment):
+    """The seconds of the whole command. It also prints the peak of its processes' summed resident memory."""
+    folder.mkdir(exist_ok=True)
+    argv = [sys.executable, "-m", "workbench", "train", "-m", "dataset=file", f"dataset.path='{path}'", *overrides]
+    start, peak = time.perf_counter(), 0
+    process = subprocess.Popen(
+        argv, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    with ThreadPoolExecutor(1) as thread:
+        ended = thread.submit(process.communicate)
+        while not wait([ended], 0.2).done:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
-        seconds = time.perf_counter() - start
-        if not list(Path(folder).glob("outputs/*/curves.png")):
-            sys.exit(process.stderr.read())
-    print(f"{label:32} {seconds:7.1f} s {peak / 2**30:5.2f} GB", flush=True)
+                parent = psutil.Process(process.pid)
+                peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children(recursive=True)]))
+    seconds = time.perf_counter() - start
+    if process.returncode:
+        sys.exit(ended.result()[1])
+    print(f"{label:44} {seconds:7.2f} s {peak / 1e9:5.2f} GB", flush=True)
     return seconds
+
+
+def training_seconds(folder):
+    """Summed over the runs, without start-up, validation and rollouts."""
+    return wb.load_results(folder / "outputs/default").runs.seconds.sum()
+
+
+def peak_flops():
+    """Of one core, at its best on a large product."""
+    matrix = np.ones((1024, 1024), np.float32)
+    with threadpool_limits(1):
+        return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=30))
+
+
+def reference(args, root, data, keys):
+    cache = {"NUMBA_CACHE_DIR": str(root / "cache")}
+    command("first use, which compiles", root / "first", CARTPOLE, *keys, *BARE, **cache)
+    ours = np.median([command("reference sweep", root / f"ours{n}", CARTPOLE, *keys, *BARE, **cache) for n in range(3)])
+    for _ in range(3):
+        command("with nothing left to train", root / "ours0", CARTPOLE, *keys, *BARE, **cache)
+    ratio = command("with validation and rollouts", root / "judged", CARTPOLE, *keys, **cache) / ours
+    print(f"{'':44} {ratio:7.2f} x the reference's median")
+    flops, peak = 45 * args.epochs * len(data) * FLOPS, peak_flops()
+    whole, training = flops / (ours * cores() * peak), flops / (training_seconds(root / "ours0") * peak)
+    print(f"A core's peak is {peak / 1e9:.0f} GFLOPS. The command reaches {whole:.0%}, its training {training:.0%}.")
+
+    command("with engine=torch", root / "torch", CARTPOLE, *keys, *BARE, "engine=torch")
+    for name in ("ours0", "torch"):
+        print(name, wb.load_results(root / name / "outputs/default").runs[["loss", "accuracy"]].mean().to_dict())
+    if args.baseline:
+        for label in ("the baseline", *["the baseline, with nothing left to train"] * 3):
+            command(label, root / "baseline", CARTPOLE, *keys, *BARE, PYTHONPATH=args.baseline)
+
+    for function, python in (("plain_sweep", sys.executable), ("d3rlpy_sweep", args.d3rlpy)):
+        if python:
+            settings = {"seeds": args.peer_seeds, "epochs": args.epochs, "threads": args.peer_threads}
+            seconds = peers.ask(python, function, data, root, **settings)["seconds"] * 5 / args.peer_seeds
+            scaled = f", extrapolated from {args.peer_seeds} of 5 seeds" if args.peer_seeds != 5 else ""
+            print(f"{function:44} {seconds:7.1f} s {seconds / ours:5.1f} x the reference{scaled}", flush=True)
+
+
+def flow(root, epochs):
+    """One run of Push-T's flow policy. The plain loop's time leaves out start-up, so the training's is given too."""
+    keys = [*FLOW, *BARE, "batch_size=128", "dataset.observations=[state]", f"epochs={epochs}"]
+    for engine in ("compiled", "torch"):
+        command(f"Push-T's flow policy, {engine}", root / f"flow-{engine}", PUSHT, *keys, f"engine={engine}")
+        print(f"{'  of which training':44} {training_seconds(root / f'flow-{engine}'):7.2f} s")
+    data = wb.load_dataset(PUSHT, observations=["state"])
+    for threads in sorted({1, cores()}):
+        seconds = peers.ask(sys.executable, "plain_flow", data, root, epochs=epochs, threads=threads)["seconds"]
+        print(f"{f'plain_flow, threads={threads}':44} {seconds:7.2f} s", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--d3rlpy", metavar="PYTHON", help="an interpreter that has d3rlpy")
+    parser.add_argument("--baseline", metavar="FOLDER", help="another checkout of the workbench, to time as well")
     parser.add_argument("--peer-seeds", type=int, default=5, help="time the peers on fewer seeds, and scale up to 5")
     parser.add_argument("--peer-threads", type=int, default=1)
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--flow", action="store_true", help="also Push-T's flow policy, which needs the zarr extra")
     parser.add_argument("--scale", action="store_true", help="also ten times the data, and ten times the runs")
     parser.add_argument("--gpu", action="store_true", help="also 1,008 runs on the GPU")
     args = parser.parse_args()
-    data, file, epochs = wb.load_dataset(DATA, env="CartPole-v1"), f"dataset.path='{DATA}'", f"epochs={args.epochs}"
+    data, keys = wb.load_dataset(CARTPOLE, env="CartPole-v1"), [*GRID, f"epochs={args.epochs}"]
 
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        ours = command("reference sweep", file, epochs, "seed=range(5)", *BARE)
-        ratio = command("with validation and rollouts", file, epochs, "seed=range(5)") / ours
-        print(f"{'':32} {ratio:7.2f} x the reference")
-        for function, python in (("plain_sweep", sys.executable), ("d3rlpy_sweep", args.d3rlpy)):
-            if python:
-                settings = {"seeds": args.peer_seeds, "epochs": args.epochs, "threads": args.peer_threads}
-                seconds = peers.ask(python, function, data, folder, **settings)["seconds"] * 5 / args.peer_seeds
-                print(f"{function:32} {seconds:7.1f} s {seconds / ours:5.1f} x the reference", flush=True)
+        root = Path(name)
+        command("warming the caches", root / "warm", CARTPOLE, "epochs=1", *BARE)
+        reference(args, root, data, [*keys, "seed=range(5)"])
+        if args.flow:
+            flow(root, args.epochs)
         if args.scale:
-            wb.concat([data] * 10).save(folder / "large.npz")
-            command("ten times the data", f"dataset.path='{folder / 'large.npz'}'", epochs, "seed=range(5)", *BARE)
-            command("ten times the runs", file, epochs, "seed=range(50)", *BARE)
+            wb.concat([data] * 10).save(root / "large.npz")
+            command("ten times the data", root / "data", root / "large.npz", *keys, "seed=range(5)", *BARE)
+            command("ten times the runs", root / "runs", CARTPOLE, *keys, "seed=range(50)", *BARE)
         if args.gpu:
-            command("1,008 runs on the GPU", file, epochs, "seed=range(112)", "device=cuda", *BARE)
+            command("1,008 runs on the GPU", root / "gpu", CARTPOLE, *keys, "seed=range(112)", "device=cuda", *BARE)
 
 
 if __name__ == "__main__":
