@@ -31,7 +31,7 @@ TEST_LOWEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest
 lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv pytest hypothesis hatchling
-	$(AT_LOWEST) --editable '.[mujoco,minari,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame>=2.5.2'
+	$(AT_LOWEST) --editable '.[mujoco,minari,zarr,excel,video,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame>=2.5.2'
 	$(TEST_LOWEST) $(TESTS) -k 'not ($(NEED_ONNX))'
 	$(AT_LOWEST) --editable '.[onnx]'
 	$(TEST_LOWEST) $(TESTS) -k '$(NEED_ONNX)'
