@@ -24,17 +24,17 @@ test: .venv/.everything
 # torch than the rest, so its tests come second. On Linux the two releases of torch are about 6 GB to download.
 LOWEST ?= .venv-lowest
 TESTS ?= tests
-NEED_ONNX := onnx or export or to_a_report_and_back
+FOR_TESTS := 'gymnasium-robotics>=1.3' 'pygame>=2.5.2' 'ipython>=8.20' 'onnx>=1.17' 'onnxruntime>=1.20'
 AT_LOWEST := $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct
 TEST_LOWEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest
 
 lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv pytest hypothesis hatchling
-	$(AT_LOWEST) --editable '.[mujoco,minari,zarr,excel,video,joblib,submitit,optuna]' 'gymnasium-robotics>=1.3' 'pygame>=2.5.2'
-	$(TEST_LOWEST) $(TESTS) -k 'not ($(NEED_ONNX))'
+	$(AT_LOWEST) --editable '.[mujoco,minari,zarr,excel,video,joblib,submitit,optuna]' $(FOR_TESTS)
+	$(TEST_LOWEST) $(TESTS) -m 'not onnx'
 	$(AT_LOWEST) --editable '.[onnx]'
-	$(TEST_LOWEST) $(TESTS) -k '$(NEED_ONNX)'
+	$(TEST_LOWEST) $(TESTS) -m onnx
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.onnx
 def test_from_collecting_to_a_report_and_back(capsys):
     def run(*argv):
         assert main(argv) == 0

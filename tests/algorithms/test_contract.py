@@ -126,6 +126,7 @@ def test_a_run_that_starts_from_another_acts_as_it_does_on_other_data(learn, con
     assert new.policy().scales.obs_mean.tolist() == old.policy().scales.obs_mean.tolist()
 
 
+@pytest.mark.onnx
 @pytest.mark.parametrize("learn", ["bc", "gru", "gmm", "iql", "everyday", *ALONE], indirect=True)
 def test_onnx_acts_alike(learn, controls, tmp_path):
     policy = learn(seed=0).best().policy()

@@ -25,6 +25,7 @@ def test_it_sees_only_its_inputs(sweep, controls):
     assert (same != other).any()
 
 
+@pytest.mark.onnx
 def test_text_labels_come_back_from_act_and_from_onnx_without_torch(sweep, demos, tmp_path):
     labels = np.where(demos.observations[:, 0] > 0, "right", "left")
     policy = sweep(dataset=wb.Episodes.from_arrays(demos.observations, labels), epochs=5).best().policy()

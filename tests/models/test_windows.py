@@ -87,6 +87,7 @@ def test_draws_follow_from_the_runs_seed_and_the_episodes(sweep):
     assert first_action(5) == first_action(5) != first_action(None) != first_action(6)
 
 
+@pytest.mark.onnx
 @pytest.mark.parametrize(
     ("discrete", "keys"),
     [

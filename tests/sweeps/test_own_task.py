@@ -84,6 +84,7 @@ def test_swapped_labels_of_envs_show_in_the_store(sweep, reaching, tmp_path):
     assert dict(zip(runs["dataset.env"], runs.length_mean, strict=True)) == {"b": 2, "a": 4}
 
 
+@pytest.mark.onnx
 def test_a_discrete_observation_is_a_category(sweep, tmp_path):
     data = wb.collect(lambda: Samples(spaces.Discrete(19, start=2)), lambda number: int(number[0]) % 2, 300)
     results = sweep(dataset=data, epochs=5)
@@ -95,6 +96,7 @@ def test_a_discrete_observation_is_a_category(sweep, tmp_path):
         policy.act(21)
 
 
+@pytest.mark.onnx
 @pytest.mark.parametrize("model", ["mlp", "gru"])
 def test_several_choices_a_step(sweep, tmp_path, model):
     def press(observation):
@@ -119,6 +121,7 @@ def test_balancing_the_classes_recalls_the_rare_one(sweep):
     assert plain.val_balanced_error > 0.42 > 0.33 > balanced.val_balanced_error
 
 
+@pytest.mark.onnx
 def test_a_class_in_neither_the_data_nor_the_env_is_never_answered(sweep, tmp_path):
     observations = np.random.default_rng(0).normal(size=(200, 8))
     data = wb.Demonstrations(observations, np.where(observations[:, 0] > 0, 2, 9))
@@ -126,6 +129,7 @@ def test_a_class_in_neither_the_data_nor_the_env_is_never_answered(sweep, tmp_pa
     assert set(policy.act(observations)) | set(onnx_actions(policy, tmp_path, observations)) <= {2, 9}
 
 
+@pytest.mark.onnx
 def test_the_export_names_its_parts_and_can_clip(sweep, reaching, tmp_path):
     policy = sweep("model.activation=relu", dataset=reaching)[0].policy()
     far = [[90, -90, 0, 0]]

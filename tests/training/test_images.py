@@ -151,6 +151,7 @@ def test_a_keypoint_is_where_its_channel_peaks():
     assert Keypoints()(maps)[0].tolist() == pytest.approx([1, -0.5, 2])
 
 
+@pytest.mark.onnx
 @pytest.mark.parametrize("names", [["top", "joints", "grid"], ["top"]])
 def test_the_onnx_export_takes_uint8_frames(sweep, cameras, tmp_path, names):
     runtime = pytest.importorskip("onnxruntime")
