@@ -78,8 +78,8 @@ def stack_sizes(monkeypatch):
     """For each epoch that this process trains, how many runs took part."""
     sizes, train_epoch = [], loop.run_epoch
 
-    def counted(cohort, engine, trainees, call):
-        train_epoch(cohort, engine, trainees, call)
+    def counted(cohort, engine, trainees, hooks):
+        train_epoch(cohort, engine, trainees, hooks)
         sizes.append(len(trainees))
 
     monkeypatch.setattr(loop, "run_epoch", counted)
@@ -94,11 +94,11 @@ def interrupt(monkeypatch):
     def interrupted(after):
         epochs, train_epoch, armed = [], loop.run_epoch, [True]
 
-        def until_interrupted(cohort, engine, trainees, call):
+        def until_interrupted(cohort, engine, trainees, hooks):
             if len(epochs) == after and armed and armed.pop():
                 raise KeyboardInterrupt
             epochs.append(1 + max(len(trainee.rows) for trainee in trainees))
-            train_epoch(cohort, engine, trainees, call)
+            train_epoch(cohort, engine, trainees, hooks)
 
         monkeypatch.setattr(train, "UNSAVED_SECONDS", 0)
         monkeypatch.setattr(train, "SAVING_SHARE", float("inf"))

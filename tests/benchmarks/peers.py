@@ -66,10 +66,10 @@ def plain_flow(path, epochs, threads):
     start = time.perf_counter()
     for _ in range(epochs):
         order, total = torch.randperm(len(chunks)), torch.zeros(())
-        noise, times = torch.randn_like(chunks), torch.rand(len(chunks), 1)
-        velocities, angles = chunks[order] - noise, times * math.pi * 2 ** torch.arange(4)
-        inputs = torch.cat([histories[order], noise + times * velocities, angles.sin(), angles.cos()], dim=1)
-        for x, y in zip(inputs.split(128), velocities.split(128), strict=True):
+        noise, times = torch.randn_like(chunks), 1 - torch.rand(len(chunks), 1) ** 2
+        targets, angles = chunks[order], times * math.pi * 2 ** torch.arange(4)
+        inputs = torch.cat([histories[order], noise + times * (targets - noise), angles.sin(), angles.cos()], dim=1)
+        for x, y in zip(inputs.split(128), targets.split(128), strict=True):
             loss = nn.functional.mse_loss(network(x), y)
             optimizer.zero_grad()
             loss.backward()

@@ -12,7 +12,7 @@ from workbench.engines.pytorch.batches import Batches
 from workbench.engines.pytorch.engine import TorchEngine
 from workbench.models.heads.head import Head
 from workbench.training.cohort import make_cohort
-from workbench.training.loop import plan_epoch, run_epoch
+from workbench.training.loop import Hooks, plan_epoch, run_epoch
 from workbench.training.scoring import balanced_error, baselines
 from workbench.training.selection import Selection
 from workbench.training.trainee import Trainee
@@ -64,7 +64,7 @@ def test_a_stacked_run_matches_a_plain_pytorch_loop(demos, recipes, keys, schedu
             if scheduler:
                 scheduler.step()
             total += loss.item() * len(rows)
-        run_epoch(cohort, engine, trainees)
+        run_epoch(cohort, engine, trainees, Hooks())
         assert trainees[1].rows[-1]["loss"] == pytest.approx(total / 400, abs=1e-5)
     assert trainees[1].rows[-1]["step"] == engine.learner.step == 104
     torch.testing.assert_close(engine.network(1).module.state_dict(), policy.state_dict(), atol=1e-4, rtol=0)

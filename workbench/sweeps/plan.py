@@ -57,7 +57,7 @@ class Planner:
 
     def __init__(self, objects: Objects, command: str) -> None:
         self._objects, self._command, self._package = objects, command, package.fingerprint()
-        libraries = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "gymnasium")}
+        libraries = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "numba", "gymnasium")}
         self._versions = {"bc-workbench": package.VERSION, "python": platform.python_version(), **libraries}
         self._notices: dict[str, bool] = {}  # and whether each has been handed out
         self.planned: dict[str, PlannedRun] = {}  # by id

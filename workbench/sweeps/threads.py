@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from workbench.sweeps.jobs import Job
 from workbench.sweeps.train import Host, Tick, train_on
+from workbench.training.loop import Hooks
 
 Result = TypeVar("Result")
 PATIENCE = 0.1  # seconds that a thread waits before it looks up
@@ -30,7 +31,7 @@ class Threads:
 
     def run(self, jobs: Sequence[Job], count: int, tick: Tick = lambda: None) -> None:
         """Train `jobs` on `count` threads, a run at a time on each. However this ends, none of them is left."""
-        host = Host(self._stop_if_asked, self._ask)
+        host = Host(Hooks(self._stop_if_asked, self._ask))
         singles = [single for job in jobs for single in job.split(len(job.runs))]
         singles.sort(key=lambda job: -job.seconds)
         self._left = len(singles)

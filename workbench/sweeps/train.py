@@ -1,6 +1,5 @@
 """Train one job into the store, in whichever process it was sent to."""
 
-import operator
 import threading
 import time
 import traceback
@@ -38,8 +37,8 @@ Tick = Callable[[], None]  # called between epochs, or more often
 class Host:
     """What jobs are given by whoever runs them. `threads` is how many one job may use."""
 
-    def __init__(self, tick: Tick, call: loop.Caller = operator.call, threads: int = 1) -> None:
-        self.tick, self.call, self.threads = tick, call, threads
+    def __init__(self, hooks: loop.Hooks, threads: int = 1) -> None:
+        self.hooks, self.threads = hooks, threads
         self._cohorts: WeakValueDictionary[tuple[int, str], Cohort] = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -65,7 +64,7 @@ def train_job(job: Job, tick: Tick = lambda: None) -> None:
     """Train a job on this thread."""
     load_engine(job.engine)
     with threadpool_limits(job.threads, "blas"):
-        train_on(Host(tick, threads=job.threads), job)
+        train_on(Host(loop.Hooks(tick), job.threads), job)
 
 
 def train_on(host: Host, job: Job) -> None:
@@ -83,7 +82,7 @@ def train_on(host: Host, job: Job) -> None:
                 _train_runs(unfinished, host)
         waiting = [run for run in waiting if not any(run is other for other in claimed)]
         if waiting:
-            host.tick()
+            host.hooks.tick()
             time.sleep(0.2)
 
 
@@ -121,7 +120,7 @@ def _attempt(cohort: Cohort, stack: Sequence[_Member], host: Host) -> Exception 
     """Train a stack to its end, or return what it raised. An error of the store's stops the whole sweep."""
     cohort = cohort.of([member.run.recipe for member in stack])
     try:
-        with open_engine(cohort.task, host.threads, stack[0].run.cost.engine, host.tick) as engine:
+        with open_engine(cohort.task, host.threads, stack[0].run.cost.engine, host.hooks.tick) as engine:
             _train(cohort, engine, stack, host)
     except WriteError:
         raise
@@ -139,7 +138,7 @@ def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], host: Host)
     going, due = dict(enumerate(stack)), time.monotonic() + UNSAVED_SECONDS
     while going:
         began = time.monotonic()
-        loop.run_epoch(cohort, engine, [member.trainee for member in stack], host.call)
+        loop.run_epoch(cohort, engine, [member.trainee for member in stack], host.hooks)
         for run, member in list(going.items()):
             if member.trainee.status != "running":
                 _end(cohort, engine, run, going.pop(run))
@@ -149,7 +148,7 @@ def _train(cohort: Cohort, engine: Engine, stack: Sequence[_Member], host: Host)
                 member.writer.checkpoint(member.trainee.rows, engine.state(run) | member.trainee.state())
             saved = time.monotonic()
             due = saved + max(UNSAVED_SECONDS, (saved - ended) / SAVING_SHARE)
-        host.tick()
+        host.hooks.tick()
 
 
 def _end(cohort: Cohort, engine: Engine, run: int, member: _Member) -> None:

@@ -5,13 +5,13 @@ import operator
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from workbench.data.examples import Examples, join_examples, shuffle
 from workbench.engines.engine import Engine, Epoch
-from workbench.models.networks.network import Weights
+from workbench.models.networks.network import Network, Weights
 from workbench.models.policy import Policy
 from workbench.models.randomness import derive
 from workbench.runs.records import Row
@@ -19,10 +19,18 @@ from workbench.training.cohort import Cohort
 from workbench.training.gathering import as_episodes, gather
 from workbench.training.trainee import Trainee
 
-Caller = Callable[[Callable[[], Any]], Any]  # calls whatever plays in an env, on the thread where that is safe
+if TYPE_CHECKING:
+    from torch import nn
 
 
-def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee], call: Caller = operator.call) -> None:
+class Hooks(NamedTuple):
+    """What an epoch needs in order to train on another thread than the sweep's own."""
+
+    tick: Callable[[], None] = lambda: None  # is called often, and may raise to stop the training
+    call: Callable[[Callable[[], Any]], Any] = operator.call  # calls whatever plays in an env, where that is safe
+
+
+def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee], hooks: Hooks) -> None:
     """Give each running trainee one more row. One that has ended is still trained with its stack, to no effect."""
     start = time.perf_counter()
     running = {run: trainee for run, trainee in enumerate(trainees) if trainee.status == "running"}
@@ -30,8 +38,8 @@ def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee], call:
     for run, trainee in running.items():
         if gathering and cohort.env and trainee.rows:
             seed = derive(trainee.recipe.seed, len(trainee.rows) + 1, 3)
-            policy = _policy(cohort, engine, run, engine.weights(run))
-            trainee.add_gathered(call(partial(gather, gathering, policy, cohort.env, cohort.task.data, seed)))
+            policy = _policy(cohort, engine, run, engine.weights(run), hooks)
+            trainee.add_gathered(hooks.call(partial(gather, gathering, policy, cohort.env, cohort.task.data, seed)))
 
     epoch = plan_epoch(cohort, trainees)
     metrics = engine.train(epoch)
@@ -45,7 +53,7 @@ def run_epoch(cohort: Cohort, engine: Engine, trainees: Sequence[Trainee], call:
         row["seconds"] = seconds + (trainee.rows[-1]["seconds"] if trainee.rows else 0)
         if gathering:
             row["labels"] = trainee.labels
-        _judge(cohort, engine, run, trainee, row, call)
+        _judge(cohort, engine, run, trainee, row, hooks)
 
 
 def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
@@ -81,16 +89,16 @@ def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
     return Epoch(number, first_update, join_examples(pool), orders, noise, rates.astype(np.float32))
 
 
-def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row, call: Caller) -> None:
+def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row, hooks: Hooks) -> None:
     recipe, weights = trainee.recipe, engine.weights(run)
     if not (math.isfinite(row.get("loss", 0)) and all(np.isfinite(array).all() for array in weights.values())):
         trainee.diverge(row)
         return
 
-    policy = _policy(cohort, engine, run, weights)
+    policy = _policy(cohort, engine, run, weights, hooks)
     row |= cohort.validate(policy)
     if recipe.eval.is_due(len(trainee.rows) + 1):
-        row |= _roll_out(cohort, policy, call)
+        row |= _roll_out(cohort, policy, hooks)
     trainee.record(row, weights)
 
     if trainee.status == "done" and not recipe.eval.is_due(trainee.kept_epoch):
@@ -98,13 +106,29 @@ def _judge(cohort: Cohort, engine: Engine, run: int, trainee: Trainee, row: Row,
             task = cohort.task
             network = recipe.model.load(trainee.kept, task.inputs, task.head.outputs, recipe.seed)
             policy = cohort.policy(network, run, trainee.kept)
-        trainee.rows[trainee.kept_epoch - 1] |= _roll_out(cohort, policy, call)
+        trainee.rows[trainee.kept_epoch - 1] |= _roll_out(cohort, policy, hooks)
 
 
-def _roll_out(cohort: Cohort, policy: Policy, call: Caller) -> Row:
-    return call(partial(cohort.roll_out, policy)) if cohort.task.recipe.eval.episodes else {}
+def _roll_out(cohort: Cohort, policy: Policy, hooks: Hooks) -> Row:
+    return hooks.call(partial(cohort.roll_out, policy)) if cohort.task.recipe.eval.episodes else {}
 
 
-def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights) -> Policy:
+def _policy(cohort: Cohort, engine: Engine, run: int, weights: Weights, hooks: Hooks) -> Policy:
     """The run's policy as it stands, which acts just as it would once saved."""
-    return cohort.policy(cohort.task.recipe.model.in_numpy(weights) or engine.network(run), run, weights)
+    network = cohort.task.recipe.model.in_numpy(weights) or engine.network(run)
+    return cohort.policy(_Ticking(network, hooks.tick), run, weights)
+
+
+class _Ticking(NamedTuple):
+    """A network that ticks at each call, so that a long validation can be stopped too."""
+
+    network: Network
+    tick: Callable[[], None]
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        self.tick()
+        return self.network(inputs)
+
+    @property
+    def module(self) -> "nn.Module":
+        return self.network.module
