@@ -25,7 +25,7 @@ TRAIN_EXAMPLES = """examples:
 
 def train(args: argparse.Namespace) -> int:
     """Train one run, or with -m a sweep."""
-    from workbench.analysis.views.outcome import show_outcome
+    from workbench.analysis.views.outcome import prepare, show_outcome
     from workbench.sweeps.execute import execute, failures
     from workbench.sweeps.hydra.compose import Composer, explained
     from workbench.sweeps.plan import Planner
@@ -39,7 +39,7 @@ def train(args: argparse.Namespace) -> int:
             else:
                 composer.hydra.show_info(args.info, args.config_name, args.overrides)
         return 0
-    records = execute(composer, args.overrides, args.multirun, Planner({}, args.command))
+    records = execute(composer, args.overrides, args.multirun, Planner({}, args.command), lambda _: prepare())
     folder = records[0].path.parents[1]
     show_outcome(records, folder / "curves.png")
     print(f"Runs:   {folder}")

@@ -65,26 +65,28 @@ def reference(args, root, data, keys):
     cache = {"NUMBA_CACHE_DIR": str(root / "cache")}
     command("first use, which compiles", root / "first", CARTPOLE, *keys, *BARE, **cache)
     ours = np.median([command("reference sweep", root / f"ours{n}", CARTPOLE, *keys, *BARE, **cache) for n in range(3)])
-    for _ in range(3):
-        command("with nothing left to train", root / "ours0", CARTPOLE, *keys, *BARE, **cache)
     ratio = command("with validation and rollouts", root / "judged", CARTPOLE, *keys, **cache) / ours
     print(f"{'':44} {ratio:7.2f} x the reference's median")
     flops, peak = 45 * args.epochs * len(data) * FLOPS, peak_flops()
     whole, training = flops / (ours * cores() * peak), flops / (training_seconds(root / "ours0") * peak)
     print(f"A core's peak is {peak / 1e9:.0f} GFLOPS. The command reaches {whole:.0%}, its training {training:.0%}.")
 
-    command("with engine=torch", root / "torch", CARTPOLE, *keys, *BARE, "engine=torch")
-    for name in ("ours0", "torch"):
-        print(name, wb.load_results(root / name / "outputs/default").runs[["loss", "accuracy"]].mean().to_dict())
     if args.baseline:
-        for label in ("the baseline", *["the baseline, with nothing left to train"] * 3):
-            command(label, root / "baseline", CARTPOLE, *keys, *BARE, PYTHONPATH=args.baseline)
+        command("with engine=torch", root / "torch", CARTPOLE, *keys, *BARE, "engine=torch")
+        command("the baseline", root / "baseline", CARTPOLE, *keys, *BARE, PYTHONPATH=args.baseline)
+        for name in ("ours0", "torch"):
+            print(name, wb.load_results(root / name / "outputs/default").runs[["loss", "accuracy"]].mean().to_dict())
+    for _ in range(3):
+        command("with nothing left to train", root / "ours0", CARTPOLE, *keys, *BARE)
+        if args.baseline:
+            command("  and the baseline", root / "baseline", CARTPOLE, *keys, *BARE, PYTHONPATH=args.baseline)
 
     for function, python in (("plain_sweep", sys.executable), ("d3rlpy_sweep", args.d3rlpy)):
         if python:
-            settings = {"seeds": args.peer_seeds, "epochs": args.epochs, "threads": args.peer_threads}
-            seconds = peers.ask(python, function, data, root, **settings)["seconds"] * 5 / args.peer_seeds
-            scaled = f", extrapolated from {args.peer_seeds} of 5 seeds" if args.peer_seeds != 5 else ""
+            settings = {"seeds": args.peer_seeds, "epochs": args.peer_epochs, "threads": args.peer_threads}
+            share = args.peer_seeds / 5 * args.peer_epochs / args.epochs
+            seconds = peers.ask(python, function, data, root, **settings)["seconds"] / share
+            scaled = f", from {args.peer_seeds} seed(s) and {args.peer_epochs} epoch(s)" if share != 1 else ""
             print(f"{function:44} {seconds:7.1f} s {seconds / ours:5.1f} x the reference{scaled}", flush=True)
 
 
@@ -103,14 +105,16 @@ def flow(root, epochs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--d3rlpy", metavar="PYTHON", help="an interpreter that has d3rlpy")
-    parser.add_argument("--baseline", metavar="FOLDER", help="another checkout of the workbench, to time as well")
+    parser.add_argument("--baseline", metavar="FOLDER", help="another checkout, to time beside engine=torch")
     parser.add_argument("--peer-seeds", type=int, default=5, help="time the peers on fewer seeds, and scale up to 5")
+    parser.add_argument("--peer-epochs", type=int, help="and on fewer epochs")
     parser.add_argument("--peer-threads", type=int, default=1)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--flow", action="store_true", help="also Push-T's flow policy, which needs the zarr extra")
     parser.add_argument("--scale", action="store_true", help="also ten times the data, and ten times the runs")
     parser.add_argument("--gpu", action="store_true", help="also 1,008 runs on the GPU")
     args = parser.parse_args()
+    args.peer_epochs = args.peer_epochs or args.epochs
     data, keys = wb.load_dataset(CARTPOLE, env="CartPole-v1"), [*GRID, f"epochs={args.epochs}"]
 
     with tempfile.TemporaryDirectory() as name:
@@ -121,8 +125,10 @@ def main():
             flow(root, args.epochs)
         if args.scale:
             wb.concat([data] * 10).save(root / "large.npz")
-            command("ten times the data", root / "data", root / "large.npz", *keys, "seed=range(5)", *BARE)
-            command("ten times the runs", root / "runs", CARTPOLE, *keys, "seed=range(50)", *BARE)
+            short = [*GRID, *BARE, "epochs=2"]
+            command("two epochs", root / "short", CARTPOLE, *short, "seed=range(5)")
+            command("  of ten times the data", root / "data", root / "large.npz", *short, "seed=range(5)")
+            command("  of ten times the runs", root / "runs", CARTPOLE, *short, "seed=range(50)")
         if args.gpu:
             command("1,008 runs on the GPU", root / "gpu", CARTPOLE, *keys, "seed=range(112)", "device=cuda", *BARE)
 

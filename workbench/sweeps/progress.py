@@ -23,9 +23,9 @@ class Progress:
 
     def tick(self) -> None:
         if (start := time.monotonic()) >= self._due:
-            self._bar.update(self._epochs() - self._bar.n)
+            self._bar.update((epochs := self._epochs()) - self._bar.n)
             self._due = start + max(0.2, 50 * (time.monotonic() - start))
-            if self._bar.n and self._also:
+            if epochs and self._also:
                 self._also()
 
     def __enter__(self) -> Self:

@@ -5,9 +5,11 @@ checksum of the runs and the code that both came from. While that is the same, s
 """
 
 import hashlib
+import importlib
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,14 @@ from workbench.runs.files import write_atomically
 from workbench.runs.records import Record
 
 ANALYSIS = Path(__file__).parents[1]
+
+
+@cache
+def prepare() -> None:
+    """Import what the outcome needs. Done while the runs train, that leaves no core idle."""
+    importlib.import_module("matplotlib").use("Agg")
+    for name in ("matplotlib.pyplot", "workbench.analysis.results", "workbench.analysis.views.curves"):
+        importlib.import_module(name)
 
 
 def show_outcome(records: Sequence[Record], picture: Path) -> None:
@@ -31,9 +41,7 @@ def show_outcome(records: Sequence[Record], picture: Path) -> None:
         print(summary := results.summary())
         if not any(record.epochs for record in records):
             return
-        import matplotlib
-
-        matplotlib.use("Agg")
+        prepare()
         image, metadata = io.BytesIO(), {"Description": summary, "Source": source}
         np.ravel(results.plot())[0].figure.savefig(image, format="png", metadata=metadata)
         write_atomically(picture, image.getvalue())

@@ -49,7 +49,8 @@ def cross_entropy(classes: Classes, logits: np.ndarray, targets: np.ndarray, slo
 
             odds = ZERO
             for unit in range(start, end):
-                slopes[row, unit] = np.exp(logits[row, unit] - largest)
+                gap = logits[row, unit] - largest
+                slopes[row, unit] = ONE if gap == ZERO else np.exp(gap)
                 odds += slopes[row, unit]
             weight = classes.weights[target]
             total += weight * (np.log(odds) - (logits[row, target] - largest))
