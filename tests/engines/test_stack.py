@@ -77,7 +77,7 @@ def test_gradients_are_those_of_the_plain_modules(factory):
     stack = Stack(modules, [], torch.device("cpu"))
     gradients = torch.autograd.grad(stack(inputs).square().sum(), stack.leaves, materialize_grads=True)
     for slot, gradient in zip(stack.slots, gradients, strict=True):
-        slot.copy_(gradient)
+        slot.copy_(gradient.detach())
     stack.weights -= stack.gradients
     for ours, theirs, batch in zip(modules, plain, inputs, strict=True):
         theirs(batch).square().sum().backward()

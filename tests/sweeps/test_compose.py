@@ -1,6 +1,7 @@
 import hydra
 import pytest
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,7 +147,8 @@ def test_each_experiment_has_its_own_axes(experiments):
         ("dataset=cartpole,'./pendulum'", "dataset=file"),
     ],
 )
-def test_what_would_be_ignored_is_refused(experiments, overrides, message):
+def test_what_would_be_ignored_is_refused(experiments, overrides, message, monkeypatch):
+    monkeypatch.setattr(HydraConfig.instance(), "cfg", None)  # which another test's launcher may have left
     launched = "defaults: [{override /hydra/launcher: joblib}]"
     composer = experiments(plain="name: a", elsewhere="hydra: {run: {dir: there}}", launched=launched)
     with pytest.raises(ValueError, match=message):

@@ -20,32 +20,37 @@ from workbench.sweeps.jobs import make_jobs
 from workbench.sweeps.plan import Planner
 
 GRID = ["batch_size=32,64", "seed=0,1"]
-# A loss that logs each call, and takes its time until a file says otherwise.
+# A loss that reports each call, and takes its time.
 SLOW_LOSS = """
-import os, time
+import time
 from torch.nn.functional import cross_entropy
 
 def loss(outputs, actions):
-    os.mkdir(f"calls/{os.getpid()}-{time.time_ns()}")
-    time.sleep(0 if os.path.exists("hurry") else 0.05)
+    print("<call>", flush=True)
+    time.sleep(0.03)
     return cross_entropy(outputs, actions, reduction="none")
 """
+TRIALS = 2 * 2 * 2  # each of two stacks first tries its two runs' losses twice
 
 
 @pytest.fixture
 def start(tmp_path, demos):
-    """Starts `workbench train` on a slow sweep of 4 runs and 16 epochs, which calls its loss 3 times an epoch."""
+    """Starts `workbench train` on a slow sweep of 4 runs and 20 epochs, which calls its loss 3 times an epoch."""
     demos.save(tmp_path / "demos.npz")
     (tmp_path / "slow.py").write_text(SLOW_LOSS)
-    (tmp_path / "calls").mkdir()
     keys = ["dataset=file", "dataset.path=demos.npz", "algo.loss=slow:loss", "steps_per_epoch=3", "val_fraction=0"]
-    keys.append("fuse=false")  # a stack would first try the loss out, which adds calls
-    command = [sys.executable, "-m", "workbench", "train", "-m", *GRID, *keys, "epochs=16"]
+    command = [sys.executable, "-m", "workbench", "train", "-m", *GRID, *keys, "epochs=20"]
     started = []
-    yield lambda *more: started.append(psutil.Popen([*command, *more], cwd=tmp_path)) or started[-1]
+    with (tmp_path / "log").open("ab") as log:
+        options = {"cwd": tmp_path, "stdout": log, "stderr": log}
+        yield lambda *more: started.append(psutil.Popen([*command, *more], **options)) or started[-1]
     for process in started:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def calls(folder):
+    return (folder / "log").read_text("utf-8").count("<call>")
 
 
 def eventually(condition):
@@ -67,23 +72,22 @@ def losses(folder):
 
 def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_numbers(start, tmp_path):
     process = start("workers=2")
-    eventually(lambda: len(list(tmp_path.rglob("checkpoint.safetensors"))) == 2)
+    eventually(lambda: len(list(tmp_path.rglob("checkpoint.safetensors"))) == 4)
     workers = process.children(recursive=True)
     process.kill()
     eventually(lambda: all(map(is_gone, workers)))
     assert len(workers) == 2
-    saved, calls = len(losses(tmp_path / "outputs/default")), len(os.listdir(tmp_path / "calls"))
-    (tmp_path / "hurry").touch()
+    saved, before = len(losses(tmp_path / "outputs/default")), calls(tmp_path)
     assert start().wait() == 0
-    assert len(os.listdir(tmp_path / "calls")) - calls <= (64 - saved) * 3 < 64 * 3
+    assert calls(tmp_path) - before <= (80 - saved) * 3 + TRIALS < 80 * 3
     assert start("name=straight").wait() == 0
     assert losses(tmp_path / "outputs/default") == losses(tmp_path / "outputs/straight")
 
 
 def test_two_sweeps_in_one_folder_train_each_run_once(start, tmp_path):
     assert [process.wait() for process in [start("workers=1"), start("workers=1")]] == [0, 0]
-    assert len(losses(tmp_path / "outputs/default")) == 64
-    assert len(os.listdir(tmp_path / "calls")) == 64 * 3
+    assert len(losses(tmp_path / "outputs/default")) == 80
+    assert 80 * 3 <= calls(tmp_path) <= 80 * 3 + TRIALS
 
 
 def test_a_worker_that_dies_costs_only_its_own_cohort(sweep):

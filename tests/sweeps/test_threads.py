@@ -1,6 +1,7 @@
 """Compiled runs, on threads."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -47,7 +48,7 @@ def test_runs_on_other_examples_dont_share_them(sweep):
     assert sweep(*keys, workers=16).runs.loss.tolist() == sweep(*keys, workers=1, name="one").runs.loss.tolist()
 
 
-def test_ctrl_c_stops_the_threads_inside_an_epoch(sweep, monkeypatch, tmp_path):
+def test_ctrl_c_stops_the_threads_inside_an_epoch(sweep, monkeypatch, tmp_path, request):
     ended, train_epoch, once = [], CompiledEngine.train, threading.Lock()
 
     def interrupted(self, epoch):
@@ -56,6 +57,8 @@ def test_ctrl_c_stops_the_threads_inside_an_epoch(sweep, monkeypatch, tmp_path):
         ended.append(train_epoch(self, epoch))
 
     monkeypatch.setattr(CompiledEngine, "train", interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         sweep("model.hidden=[256,256]", seed=range(4), steps_per_epoch=20_000, workers=2)

@@ -85,7 +85,7 @@ class StackedLearner:
         gradients = iter(torch.autograd.grad(loss, leaves, self._ones, materialize_grads=True))
         for stack, _ in trained:
             for slot in stack.slots:
-                slot.copy_(next(gradients))
+                slot.copy_(next(gradients).detach())  # early torch lets an unused weight's zeros require a gradient
         if self._max_norms is not None:
             clip([stack.gradients for stack, _ in trained], self._max_norms)
         for _, optimizer in trained:

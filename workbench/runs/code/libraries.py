@@ -15,7 +15,11 @@ COMPUTING = {
     *("logging", "math", "numbers", "operator", "pprint", "random", "re", "reprlib", "statistics", "string", "struct"),
     *("textwrap", "types", "typing", "warnings"),
 }
-HARMLESS = {"time.sleep", "sys.maxsize"}
+# These bring nothing in from outside. `os` takes most of its functions from `posix` or `nt`.
+HARMLESS = {
+    *("time.sleep", "sys.maxsize", "os.makedirs"),
+    *(f"{module}.{name}" for module in ("os", "posix", "nt") for name in ("mkdir", "kill", "_exit")),
+}
 # What the workbench itself runs on, and libraries too large to read whose version says it all.
 BY_NAME = ("workbench", "torch", "numpy")
 BY_VERSION = ("gymnasium", "pandas", "scipy")
