@@ -16,8 +16,7 @@ from workbench.models.randomness import derive
 if TYPE_CHECKING:
     from torch import nn
 
-GAINS = {"tanh": 4 / 3, "relu": math.sqrt(2)}  # which roughly keep the variance from layer to layer
-LAST_GAIN = math.sqrt(2)
+GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2)}  # which keep the variance from layer to layer
 SHARPNESS_RANGE = 100  # from the flattest tanh unit of the first layer to the sharpest
 # How much of a unit's output its twin takes back. With all of it, the first gradient of every layer below would be
 # nothing but rounding, which Adam blows up into a whole step: no two machines or engines would train the same run.
@@ -29,7 +28,7 @@ class Config(LayeredConfig):
     has_memory = False
     compilable: ClassVar[bool] = True
 
-    def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = LAST_GAIN) -> Weights:
+    def initial_weights(self, inputs: int, outputs: int, seed: int, last_gain: float = 1.0) -> Weights:
         """Orthogonal layers, whose outputs start near zero. docs/algorithms/bc.md gives the reasons and the figures."""
         generator = np.random.default_rng(derive(seed))
         matrices = []
