@@ -137,6 +137,12 @@ def test_without_images_a_shift_is_left_out(sweep, spots):
     assert [run.config["model"]["shift"] for run in results] == [0]
 
 
+def test_frames_count_towards_the_most_that_is_copied_into_a_sweep(sweep, spots, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.sweeps.command.MOST_BYTES", spots.images["pixels"].nbytes)
+    sweep(**QUICK | {"dataset": spots})
+    assert not list(tmp_path.rglob("*.npz"))
+
+
 def test_a_shift_moves_a_history_as_one_and_repeats_the_edge():
     frame = np.arange(9).reshape(3, 3, 1) * [1, 10]
     moved = shifted(np.stack([[frame, frame]] * 2), np.array([[1, -1], [0, 0]]))
