@@ -100,6 +100,13 @@ def test_an_interrupted_run_with_shifts_ends_as_if_it_never_was(sweep, spots, in
         wb.load_policy(whole.path)
 
 
+def test_every_layer_of_the_encoder_learns(sweep, cameras):
+    keys = QUICK | {"dataset": cameras[1]}
+    start, end = (sweep(**keys | {"optimizer": {"lr": lr}})[0].policy().encoder for lr in (1e-12, 1e-3))
+    for (name, before), after in zip(start.named_parameters(), end.parameters(), strict=True):
+        assert (before - after).abs().max() > 1e-4, name
+
+
 def test_fine_tuning_starts_from_the_encoder_too(sweep, spots):
     first = sweep(**QUICK | {"dataset": spots})[0]
     keys = QUICK | {"dataset": spots.select(range(10)), "optimizer": {"lr": 1e-12}, "init_from": first, "seed": 1}
