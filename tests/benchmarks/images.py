@@ -1,4 +1,4 @@
-"""Images: the memory of a sweep on ten times Push-T's frames, and an epoch beside a plain loop's. See docs/images.md."""
+"""The memory of a sweep on ten times Push-T's frames, and an epoch beside a plain loop's. See docs/images.md."""
 
 import argparse
 import os
