@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from workbench.data.images import Images
@@ -33,10 +32,15 @@ def shifted(frames: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
     `frames` is [examples, steps, height, width, channels]. An example's steps move alike, so that no motion is made up.
     """
-    count, steps, height, width, channels = frames.shape
-    most = int(np.abs(offsets).max())
-    padded = np.pad(frames, [(0, 0), (0, 0), (most, most), (most, most), (0, 0)], mode="edge")
-    lines = padded.reshape(count, steps, height + 2 * most, -1)  # a line of pixels is copied in one piece
-    windows = sliding_window_view(lines, (height, width * channels), axis=(2, 3))
-    down, across = (offsets + most).T
-    return np.ascontiguousarray(windows[np.arange(count), :, down, across * channels]).reshape(frames.shape)
+    moved = np.empty_like(frames)
+    height, width = frames.shape[2:4]
+    for source, target, (down, across) in zip(frames, moved, offsets.tolist(), strict=True):
+        top, bottom, left, right = max(0, -down), height - max(0, down), max(0, -across), width - max(0, across)
+        target[:, top:bottom, left:right] = source[:, top + down : bottom + down, left + across : right + across]
+        if across:
+            gap, edge = (slice(right, None), right - 1) if across > 0 else (slice(left), left)
+            target[:, :, gap] = target[:, :, edge, None]
+        if down:
+            gap, edge = (slice(bottom, None), bottom - 1) if down > 0 else (slice(top), top)
+            target[:, gap] = target[:, edge, None]
+    return moved
