@@ -72,7 +72,7 @@ class Command:
             return self._call("wb.load_dataset", [arguments["source"]], options)
         data = read_dataset(value)
         variable = f"data_{data.fingerprint()[:12]}"
-        if sum(each.nbytes for each in (data.observations, *data.images.values())) <= MOST_BYTES:
+        if data.observations.nbytes + sum(frames.nbytes for frames in data.images.values()) <= MOST_BYTES:
             self._copies[variable] = data
         else:
             self._undefined.append(variable)
