@@ -1,8 +1,10 @@
 import errno
+import itertools
 import json
 import shutil
 from pathlib import Path
 
+import filelock
 import pytest
 
 import workbench as wb
@@ -128,11 +130,10 @@ def test_the_store_shows_the_latest_labels(sweep, demos, tmp_path):
 
 @pytest.mark.parametrize("epoch_of_the_move", [1, 2, 4])
 def test_a_folder_that_is_moved_in_training_is_an_error(sweep, tmp_path, monkeypatch, epoch_of_the_move):
-    epochs, train_epoch = [], loop.run_epoch
+    epochs, train_epoch = itertools.count(1), loop.run_epoch
 
     def moved(*arguments):
-        epochs.append(1)
-        if len(epochs) == epoch_of_the_move:
+        if next(epochs) == epoch_of_the_move:
             (tmp_path / "default").rename(tmp_path / "moved")
         train_epoch(*arguments)
 
@@ -141,6 +142,20 @@ def test_a_folder_that_is_moved_in_training_is_an_error(sweep, tmp_path, monkeyp
         sweep(batch_size=[32, 64, 128])
     assert [path.name for path in tmp_path.iterdir()] == ["moved"]
     assert sweep(batch_size=[32, 64, 128], name="moved").runs.status.tolist() == ["done"] * 3
+
+
+def test_a_folder_that_is_moved_as_a_run_is_claimed_is_not_made_again(sweep, tmp_path, monkeypatch):
+    make_lock = filelock.FileLock
+
+    def moved(file, **options):
+        if Path(file).parent == tmp_path / "default/locks" and Path(file).name != "sweep.json":
+            (tmp_path / "default").rename(tmp_path / "moved")
+        return make_lock(file, **options)
+
+    monkeypatch.setattr(filelock, "FileLock", moved)
+    with pytest.raises(FileNotFoundError, match="was moved or deleted"):
+        sweep()
+    assert [path.name for path in tmp_path.iterdir()] == ["moved"]
 
 
 def test_a_file_that_a_reader_holds_open_is_replaced_once_it_lets_go(tmp_path, monkeypatch):

@@ -2,8 +2,8 @@
 
 import shutil
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,10 +28,20 @@ class RunFolder:
     def sweep(self) -> Path:
         return self.path.parents[1]
 
-    def lock(self) -> filelock.BaseFileLock:
+    @contextmanager
+    def lock(self, blocking: bool = True) -> Iterator[None]:
         """The system releases it when its holder dies, so a killed sweep blocks nobody."""
         self.require_sweep()  # or the lock would make the folder again, and the sweep would end up in two places
-        return filelock.FileLock(self.sweep / "locks" / self.path.name)
+        file = self.sweep / "locks" / self.path.name
+        try:
+            with filelock.FileLock(file).acquire(blocking=blocking):
+                yield
+        finally:
+            if not self.path.parent.is_dir():  # moved just after the check, so the lock did make it again
+                with suppress(OSError):
+                    file.unlink()
+                    file.parent.rmdir()
+                    self.sweep.rmdir()
 
     def require_sweep(self) -> None:
         if not self.path.parent.is_dir():

@@ -76,7 +76,7 @@ def train_on(host: Host, job: Job) -> None:
             claimed = []
             for run in waiting:
                 with suppress(filelock.Timeout):
-                    locks.enter_context(run.lock().acquire(blocking=False))
+                    locks.enter_context(run.lock(blocking=False))
                     claimed.append(run)
             if unfinished := [run for run in claimed if not run.is_finished()]:
                 _train_runs(unfinished, host)
