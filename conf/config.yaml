@@ -11,9 +11,6 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-name: default
-output_dir: outputs
-
 batch_size: 64
 epochs: 10
 seed: 0
@@ -64,6 +61,8 @@ eval:
   seed: 1000
   metrics: null
 
+name: default
+output_dir: outputs
 engine: auto
 fuse: true
 rerun: false

@@ -16,6 +16,7 @@ from .data.buffers import ContinuousReplayBuffer as ContinuousReplayBuffer
 from .data.buffers import SequenceReplayBuffer as SequenceReplayBuffer
 from .data.demonstrations import Demonstrations as Demonstrations
 from .data.envs import collect as collect
+from .data.envs.animation import animate as animate
 from .data.episodes import Episodes as Episodes
 from .data.episodes import concat as concat
 from .data.reading.loading import load_dataset as load_dataset

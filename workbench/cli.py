@@ -84,9 +84,9 @@ def evaluate(args: argparse.Namespace) -> int:
 def inspect(args: argparse.Namespace) -> int:
     """Say what a dataset holds, and what in it would spoil cloning."""
     from workbench.data.checks import describe
-    from workbench.data.reading.loading import read_dataset
+    from workbench.data.reading.loading import OPTIONS, read_dataset
 
-    options = {key: vars(args)[key] for key in read_dataset.__kwdefaults__ or ()}  # each has its flag
+    options = {key: vars(args)[key] for key in OPTIONS}
     data = read_dataset(args.file if len(args.file) > 1 else args.file[0], **options)
     findings = data.check()
     if args.json:
@@ -239,6 +239,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("Interrupted." + " The same command resumes it." * (args.action is train), file=sys.stderr)
+    except KeyboardInterrupt as stop:
+        print(
+            f"Interrupted. {stop}".strip() + " The same command resumes it." * (args.action is train), file=sys.stderr
+        )
         return 130

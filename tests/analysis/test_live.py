@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -58,5 +60,18 @@ def test_nothing_is_shown_until_there_is_a_curve(display, clock, records, seeds)
 
 def test_a_frame_has_a_line_a_setting_and_metric(records):
     page = frame(Results(records({"note": ["<b>", "x"]}, status="running")))
-    assert (page.count("<svg"), page.count("<title>note=&lt;b&gt;</title>")) == (3, 3)
+    assert (page.count("font-weight"), page.count("<title>note=&lt;b&gt;</title>")) == (3, 3)
     assert "<b>" not in page
+
+
+@pytest.mark.parametrize("rates", [[0.1, 0.01], [0.1, 0.01, 0.001, 0.0001]])
+def test_a_setting_keeps_its_colour_from_the_first_frame_to_the_final_plot(records, rates):
+    finished = records({"optimizer": ["sgd", "adam"], "optimizer.lr": rates})
+    waiting = [replace(record, epochs=[], info=record.info | {"status": "running"}) for record in finished]
+    early = [
+        done if done.config["optimizer"]["lr"] == 0.1 else other for done, other in zip(finished, waiting, strict=True)
+    ]
+    live = {name: color for color, name in re.findall(r'stroke="(#\w+)"[^>]*><title>(.*?)<', frame(Results(early)))}
+    final = {line.get_label(): line.get_color() for ax in Results(finished).plot()[0] for line in ax.lines}
+    assert len(live) == 2
+    assert live.items() <= final.items()

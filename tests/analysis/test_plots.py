@@ -1,15 +1,23 @@
+import re
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 
 import workbench as wb
 from workbench.analysis.results import Results, Run
+from workbench.analysis.views.colors import INK, colors
 
 
 def texts(ax):
     return [text.get_text().strip() for text in ax.texts]
+
+
+def key(ax):
+    """The names of the references."""
+    return [text.get_text().strip() for legend in ax.artists for text in legend.texts]
 
 
 def test_curves_pool_seeds_and_leave_out_failures(records):
@@ -22,7 +30,7 @@ def test_curves_pool_seeds_and_leave_out_failures(records):
 
 def test_plot_draws_its_table_with_a_colour_and_a_column_for_what_varied(grid):
     axes = grid.plot()
-    assert [ax.get_ylabel() for ax in axes[:, 0]] == ["loss", "accuracy", "val_error"]
+    assert [ax.get_ylabel() for ax in axes[:, 0]] == ["loss", "accuracy", "val_error", "return_mean"]
     assert [ax.get_title() for ax in axes[0]] == ["batch_size = 32", "batch_size = 256"]
     assert [text.get_text().strip() for text in axes[0, -1].get_legend().texts] == ["adam", "sgd"]
     assert plt.get_fignums() == [axes[0, 0].figure.number]
@@ -42,7 +50,7 @@ def test_plot_takes_axes_and_roles(grid):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"x": "time"}, "'seconds'"), ({"color": "seed"}, "These do: optimizer, batch_size"), ({"ax": []}, "3 × 2 axes")],
+    [({"x": "time"}, "'seconds'"), ({"color": "seed"}, "These do: optimizer, batch_size"), ({"ax": []}, "4 × 2 axes")],
 )
 def test_plot_names_a_mistake(grid, options, message):
     with pytest.raises(ValueError, match=message):
@@ -66,11 +74,11 @@ def test_objectives_share_an_axis_only_for_what_they_measure_alike(records):
     assert results.plot("val_error").shape == (1, 1)
 
 
-def test_a_large_sweep_keeps_every_line_and_a_short_legend(records):
+def test_a_large_sweep_keeps_every_line_and_names_each(records):
     results = Results(records({"optimizer.lr": np.geomspace(1e-5, 1, 30).tolist(), "batch_size": [8, 16]}))
     axes = results.plot("loss")
     assert [(len(ax.lines), len(ax.collections)) for ax in axes[0]] == [(30, 0)] * 2
-    assert len(axes[0, -1].get_legend().texts) == 10
+    assert len(axes[0, -1].get_legend().texts) == 30
     assert results.plot_comparison()[0].get_title() == "the top 25 of 60 settings"
 
 
@@ -80,9 +88,73 @@ def test_references_are_marked_without_flattening_the_scores(records):
         line.get_label() for line in results.plot("val_error")[0, 0].lines
     }
     near, far = results.plot_comparison()[0], Results(records(scores=[9, 10, 11])).plot_comparison()[0]
-    assert "demonstrations 500.0" in texts(near)
-    assert "demonstrations 500.0, off the scale" in texts(far)
+    assert key(near) == ["demonstrations 500.0"]
+    assert key(far) == ["demonstrations 500.0, off the scale"]
     assert far.get_xlim()[1] < 20 < 500 < near.get_xlim()[1]
+
+
+@pytest.mark.parametrize("plot", ["plot", "plot_comparison"])
+def test_the_names_of_references_cover_no_panel_title_or_each_other(records, plot):
+    alike = {"baselines.constant": 0.1, "baselines.previous": 0.1001}
+    axes = getattr(Results(records({"optimizer": ["adam", "sgd"], "batch_size": [8, 64]}, info=alike)), plot)(
+        "val_error"
+    )
+    axes.flat[0].figure.canvas.draw()
+    names = [text.get_window_extent() for ax in axes.flat for legend in ax.artists for text in legend.texts]
+    others = [ax.bbox for ax in axes.flat] + [ax.title.get_window_extent() for ax in axes.flat if ax.get_title()]
+    assert len(names) == 2 * axes.size
+    assert [name.count_overlaps(names + others) for name in names] == [1] * len(names)
+
+
+@pytest.mark.parametrize("largest", [500, 50_000, 5_000_000_000_000])
+def test_a_log_axis_has_a_tick_beyond_each_end_of_the_curves(records, largest):
+    results = Results(records({"batch_size": [7, largest]}))
+    ax, curves = results.plot("loss")[0, 0], results.curves("loss")
+    (bottom, top), ticks = ax.get_ylim(), ax.get_yticks()
+    assert ax.get_yscale() == "log"
+    assert bottom <= ticks[0] <= curves["min"].min() < curves["max"].max() <= ticks[-1] <= top
+    assert 3 <= len(ticks) <= 9
+
+
+@pytest.mark.parametrize("x", ["epoch", "optimizer"])
+def test_the_legend_tells_every_line_of_a_panel_from_the_others(records, x):
+    results = Results(
+        records({"batch_size": [1, 2, 4, 8, 16, 32], "note": list("abcde"), "optimizer": ["adam", "sgd"]})
+    )
+    ax = results.plot("loss", x=x, facet=[])[0, 0]
+    entries = {line.get_label().strip(): line for line in ax.get_legend().legend_handles}
+    for line in ax.lines:
+        size = re.search(r"batch_size=(\d+)", line.get_label())[1]
+        (style,) = [
+            each for name, each in entries.items() if set(name.split(", ")) <= set(line.get_label().split(", "))
+        ]
+        assert (line.get_color(), line.get_marker()) == (entries[size].get_color(), style.get_marker())
+    assert (
+        len({(line.get_color(), line.get_linestyle(), line.get_marker()) for line in ax.lines}) == len(ax.lines) >= 30
+    )
+
+
+def test_a_setting_has_one_colour_whatever_the_metric(records):
+    results = Results(records({"algo": ["bc", "iql", "td3bc"], "batch_size": [8, 16]}))
+    by_metric = [
+        {
+            line.get_label(): line.get_color()
+            for ax in results.plot(name).flat
+            for line in ax.lines
+            if "=" in line.get_label()
+        }
+        for name in ("loss", "return_mean")
+    ]
+    assert by_metric[0] == by_metric[1]
+    assert len(by_metric[0]) == 6
+
+
+@pytest.mark.parametrize("count", [7, 30])
+def test_every_colour_shows_on_a_dark_page_and_on_a_white_one(count):
+    channels = np.array([to_rgb(color) for color in [INK, *colors(count, ordered=False)]])
+    light = ((channels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722] + 0.05  # as WCAG's contrast has it
+    assert light.min() / 0.056 > 3  # against JupyterLab's #111
+    assert 1.05 / light.max() > 2
 
 
 def test_comparison_and_heatmap_show_means_verdicts_and_failures(records):

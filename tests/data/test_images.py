@@ -337,10 +337,21 @@ def test_collect_records_the_frame_that_each_action_answered():
     np.testing.assert_array_equal(data.actions, [towards_spot({"pixels": a, "position": b}) for a, b in seen])
 
 
-def test_what_holds_only_vectors_refuses_images(data):
-    for convert in (wb.Episodes.demonstrations, ContinuousReplayBuffer.from_episodes):
-        with pytest.raises(ValueError, match="only vectors, and this data has the images pixels"):
-            convert(data)
+@pytest.mark.parametrize("shape", [(6, 6, 3), (3, 8, 8), (16, 16)])
+def test_what_holds_only_vectors_gets_the_pixels_in_the_order_given(shape, tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
+    wb.Episodes.from_arrays(frames, np.ones(4), np.ones(4), terminated=[0, 0, 0, 1]).save(tmp_path / "frames.npz")
+    data = read_dataset(tmp_path / "frames.npz")
+    assert list(data.images) == ["obs"]
+    np.testing.assert_array_equal(data.demonstrations().obs, frames.reshape(4, -1))
+    steps = ContinuousReplayBuffer.from_episodes(data).contents()
+    np.testing.assert_array_equal(steps.next_observations[:3], frames[1:].reshape(3, -1))
+
+
+def test_too_many_pixels_for_a_vector_are_refused(data, monkeypatch):
+    monkeypatch.setattr("workbench.data.flattening.MOST_BYTES", 1000)
+    with pytest.raises(ValueError, match=r"the images pixels would then take .* algo=bc"):
+        data.demonstrations()
 
 
 def test_the_plot_shows_frames_of_the_first_episode(data):

@@ -105,7 +105,9 @@ def test_the_export_takes_the_noise_as_an_input(sweep, demos, controls, tmp_path
         episodes = data.observations[:35].reshape(7, 5, 3)[:, :steps]
         observation = episodes if "history" in keys else episodes[:, -1]
         (actions,) = session.run(["action"], {"observation": observation, "noise": noise})
-        expected = policy.decide_last(episodes, noise) if "history" in keys else policy.decide(observation, noise=noise)
+        expected = (
+            policy._decide_last(episodes, noise) if "history" in keys else policy.decide(observation, noise=noise)
+        )
         assert actions.shape[:2] == (7, 3)
         np.testing.assert_allclose(actions, expected, rtol=1e-4)
 

@@ -40,7 +40,7 @@ def test_names_and_arguments():
 
 def test_the_top_level_names_are_those_of_their_modules():
     exported = [name for name in released("names") if name.partition(":")[2] in wb.__all__]
-    assert len(exported) == 25
+    assert len(exported) == 26
     for name in exported:
         assert getattr(wb, name.partition(":")[2]) is pkgutil.resolve_name(name)
 

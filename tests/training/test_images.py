@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformObservation
 from own_envs import Spot, towards_spot
 from torch import nn
@@ -127,8 +128,6 @@ def test_your_own_model_and_encoder_train_alone_and_say_why(sweep, spots):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"algo": "iql"}, "pairs of observation vectors, and .* has the images pixels"),
-        ({"algo": "dagger", "algo.expert": towards_spot}, "gathers as vectors"),
         ({"engine": "compiled"}, "an encoder of images needs torch"),
         ({"model.shift": 8}, "Keep it below 8"),
         ({"model.encoder": lambda shape: nn.Linear(99, 2)}, r"called with the shape \(3, 8, 8\)"),
@@ -137,6 +136,22 @@ def test_your_own_model_and_encoder_train_alone_and_say_why(sweep, spots):
 def test_what_cant_work_with_images_is_refused(sweep, spots, keys, message):
     with pytest.raises(ValueError, match=message):
         sweep(dataset=spots, **keys)
+
+
+def turned_spot():
+    env = Spot()
+    space = Box(0, 255, (3, 8, 8), np.uint8)
+    return TransformObservation(env, lambda seen: seen["pixels"].transpose(2, 0, 1), space)
+
+
+@pytest.mark.parametrize("env", [Spot, turned_spot])
+@pytest.mark.parametrize("keys", [{"algo": "iql"}, {"algo": "dagger", "algo.expert": lambda flat: [0.5, 0.5]}])
+def test_an_algorithm_with_no_encoder_reads_the_pixels_as_the_env_gives_them(sweep, env, keys, capsys):
+    data = wb.collect(env, lambda flat: [flat.argmax() / 200, 0], episodes=10)
+    policy = sweep(dataset=data, epochs=2, steps_per_epoch=5, **keys)[0].policy()
+    assert "as a vector of its pixels" in capsys.readouterr().err
+    first, _ = env().reset(seed=0)
+    np.testing.assert_allclose(policy.act(first), policy.predict(data)[0], atol=1e-5)
 
 
 def test_without_images_a_shift_is_left_out(sweep, spots):

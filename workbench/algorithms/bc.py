@@ -13,6 +13,7 @@ from workbench.config.values import Code
 from workbench.data.batches import SequenceTensors
 from workbench.models.heads.categorical import Categorical, Choices
 from workbench.models.heads.deterministic import Deterministic
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,8 +38,14 @@ class Config(AlgoConfig):
         return Bc
 
 
+@public
 def compute_bc_loss(logits: Tensor, actions: Tensor) -> Tensor:
-    """The mean cross-entropy for integer actions, or mean squared error for float ones. [..., batch, n] -> [...]."""
+    """The mean cross-entropy for integer actions, or mean squared error for float ones. [..., batch, n] -> [...].
+
+    Example:
+        >>> wb.compute_bc_loss(torch.zeros(3, 2), torch.tensor([0, 1, 1]))  # log(2)
+        tensor(0.6931)
+    """
     discrete = not actions.is_floating_point()
     shape, got = tuple(logits.shape), tuple(actions.shape)
     expected = shape[:-1] if discrete else shape

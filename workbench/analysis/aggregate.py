@@ -10,11 +10,13 @@ import pandas as pd
 from workbench.analysis.frames import Keys, as_list, group_ids, hashable, labels, require_columns, texts
 from workbench.analysis.statistics import settings_and_runs
 from workbench.config.metrics import describe
+from workbench.notebook.errors import public
 
 Normalize = Mapping[Hashable, Sequence[float]]  # each task's (random, expert) scores
 RESAMPLES, BLOCK = 50_000, 2_000
 
 
+@public
 def aggregate(
     frame: pd.DataFrame, metric: str, by: Keys, over: str, normalize: Normalize | None = None
 ) -> pd.DataFrame:
@@ -23,12 +25,15 @@ def aggregate(
     `low` and `high` are its 95% interval, from a bootstrap that redraws the seeds within each task. `normalize` maps
     each task to its (random, expert) scores, which become 0 and 1.
 
-        wb.aggregate(frame, "score", by="algo", over="env", normalize={"hopper": (-20, 3234), "ant": (-326, 3880)})
+    Example:
+        >>> frame = pd.DataFrame({"algo": "bc", "env": ["hop", "hop", "ant", "ant"], "score": [4, 6, 40, 60]})
+        >>> wb.aggregate(frame, "score", by="algo", over="env", normalize={"hop": (0, 10), "ant": (0, 100)}).iqm.item()
+        0.5
     """
     if not isinstance(over, str) or over in as_list(by):
         raise ValueError(f"over is the name of the one column that holds the task, and is not among by. Got {over!r}.")
-    require_columns(frame, [over])
     table, runs = settings_and_runs(frame, metric, as_list(by))
+    require_columns(frame, [over])
     runs["task"] = group_ids(frame, [over])
     if normalize is not None:
         random, expert = np.array([_reference(normalize, over, hashable(task)) for task in frame[over]]).T
@@ -39,7 +44,7 @@ def aggregate(
     for setting, own in runs.groupby("setting"):
         scores = {task: rows["score"].to_numpy() for task, rows in own.dropna().groupby("task")}
         if missing := [name for task, name in tasks.items() if task not in scores]:
-            warnings.warn(f"{names[setting]} has no score for {over}={missing[0]}, and so no iqm.", stacklevel=2)
+            warnings.warn(f"{names[setting]} has no score for {over}={missing[0]}, and so no iqm.", stacklevel=3)
         else:
             estimates[setting] = _estimate(list(scores.values()))
     table[["iqm", "low", "high"]] = estimates

@@ -1,13 +1,13 @@
 """A run as a row: its scores, its config and what the store knows of it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from workbench.analysis.frames import hashable
+import pandas as pd
+
+from workbench.analysis.frames import HASHES, hashable
 from workbench.config.defaults import defaults
-from workbench.config.run import flatten
+from workbench.config.run import GROUPS, flatten
 from workbench.runs.records import Record, Row
-
-GROUPS = ("dataset", "algo", "model", "optimizer")
 
 
 def kept_row(record: Record) -> Row:
@@ -56,3 +56,14 @@ def info_columns(record: Record) -> dict[str, object]:
         "version": info.versions.get("bc-workbench"),
         "error": info.error,
     }
+
+
+def in_reading_order(runs: pd.DataFrame, varied: Sequence[str], metrics: Sequence[str]) -> list[str]:
+    """The columns, with the hashes and the empty ones in the middle, which is what pandas leaves out of a display."""
+    filled = runs.columns[runs.notna().any()]
+    scores = [metrics[0], "return_mean", "success_rate", "val_error", "loss"]
+    first = ["setting", "seed", *scores, "status", "error", *varied, *metrics, "epoch", "step", "kept_epoch", *GROUPS]
+    last = ["optimizer.lr", "batch_size", "epochs", "engine", "env", "action_kind", "data_steps", "data_return"]
+    first, last = ([key for key in keys if key in filled] for keys in (first, last))
+    hidden = [key for key in runs if key in ("run_id", *HASHES) or key not in filled]
+    return list(dict.fromkeys([*first, *hidden, *(key for key in runs if key not in last), *last]))

@@ -7,6 +7,8 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
+from workbench.config.mistakes import did_you_mean
+
 Keys = str | Sequence[str] | None
 HASHES = ("data_fingerprint", "code", "objective_code", "env_code", "package_code")  # columns that labels cut short
 
@@ -18,7 +20,8 @@ def as_list(keys: Keys) -> list[str]:
 def require_columns(frame: pd.DataFrame, keys: Sequence[str]) -> None:
     for key in keys:
         if key not in frame:
-            raise ValueError(f"There is no column {key!r}. The columns are: {', '.join(map(str, frame))}.")
+            hint = did_you_mean(key, frame) or f" The columns are: {', '.join(map(str, frame))}."
+            raise ValueError(f"There is no column {key!r}.{hint}")
 
 
 def hashable(value: object) -> object:
@@ -82,9 +85,9 @@ def labels(frame: pd.DataFrame, keys: Sequence[str], named: bool = True) -> pd.S
     return pd.Series([", ".join(row) for row in zip(*parts, strict=True)], frame.index)
 
 
-def categories(frame: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
-    """Short labels that sort as the keys' values do, so that 32 comes before 256."""
-    names = labels(frame, keys, named=False)
+def categories(frame: pd.DataFrame, keys: Sequence[str], named: bool = False) -> pd.Series:
+    """Labels that sort as the keys' values do, so that 32 comes before 256."""
+    names = labels(frame, keys, named)
     values = dict(zip(names, frame[list(keys)].to_numpy(object).tolist(), strict=True))
     order = sorted(values, key=lambda name: natural(values[name]))
     return pd.Series(pd.Categorical(names, order, ordered=True), frame.index, name=", ".join(keys))

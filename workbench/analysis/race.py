@@ -9,10 +9,12 @@ import pandas as pd
 
 from workbench.analysis.contest import Contest
 from workbench.analysis.statistics import advised
+from workbench.notebook.errors import public
 
 Setting = TypeVar("Setting")
 
 
+@public
 def race(
     score: Callable[[Setting, int], float],
     settings: Iterable[Setting],
@@ -25,7 +27,10 @@ def race(
     It stops when one setting is best, those left are shown to be within `tolerance` of the best, or they have had
     `max_seeds`. A higher score is better, and NaN counts as a failed run. Seeds count up from 0.
 
-        wb.race(lambda rate, seed: train(rate, seed), [0.1, 0.01, 0.001], max_seeds=12)
+    Example:
+        >>> table = wb.race(lambda size, seed: size + seed % 2, [1, 5, 9], max_seeds=12)
+        >>> table["verdict"].tolist()
+        ['best', 'worse', 'worse']
     """
     entrants = list(settings)
     if not entrants:

@@ -13,12 +13,15 @@ import pandas as pd
 
 from workbench.analysis import settings, statistics, tables, wording
 from workbench.analysis.aggregate import Normalize, aggregate
-from workbench.analysis.columns import config_columns, default_columns, info_columns, kept_row
+from workbench.analysis.columns import config_columns, default_columns, in_reading_order, info_columns, kept_row
 from workbench.analysis.conclusion import conclude
 from workbench.analysis.frames import Keys, as_list, follows, labels, natural, require_columns
 from workbench.analysis.run import Run
 from workbench.analysis.scores import Scores
 from workbench.config.metrics import METRICS, SHARE, Metric, describe
+from workbench.config.mistakes import NotFound, did_you_mean, similar_path
+from workbench.notebook.display import already_shown
+from workbench.notebook.errors import public
 from workbench.runs.records import Record
 from workbench.runs.sweep import read_sweep
 
@@ -32,25 +35,37 @@ if TYPE_CHECKING:
     from workbench.models.networks.custom import Factory
 
 
+@public
 def load_results(path: str | os.PathLike[str]) -> "Results":
-    """Read the runs in an `<output_dir>/<name>` folder, also while a sweep is writing to it."""
+    """Read the runs in an `<output_dir>/<name>` folder, also while a sweep is writing to it.
+
+    Example:
+        >>> len(wb.load_results("outputs/example"))
+        12
+    """
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
-        raise FileNotFoundError(f"There are no runs at {folder}: it isn't a folder. Give <output_dir>/<name>.")
+        hint = similar_path(path) or " Give <output_dir>/<name>."
+        raise FileNotFoundError(f"There are no runs at {folder}: it isn't a folder.{hint}")
     if not (records := read_sweep(folder)):
         inside = ", ".join(str(runs.parent) for runs in sorted(folder.glob("*/runs")))
         raise ValueError(f"There are no runs in {folder}. Give a sweep's folder: {inside or '<output_dir>/<name>'}.")
     return Results(sorted(records, key=lambda record: natural([*config_columns(record).values()])))
 
 
+@public
 class Results:
-    """Runs: `runs` has a row for each, and `epochs` a row for each of their epochs.
+    """A sweep's runs, as `wb.sweep` and `wb.load_results` return them.
 
-    A setting is all that decides a run but its seed. `varied` lists the keys that tell the settings apart, and
-    `metrics` what was measured. Where a method's `metric` is left out, it is `default_metric`.
+    `runs` is a DataFrame with a row for each run, and `epochs` has a row for each of their epochs. A setting is all
+    that decides a run but its seed. `varied` lists the keys that tell the settings apart, and `metrics` what was
+    measured. Where a method's `metric` is left out, it is `default_metric`. `results[row]` and iteration give a `Run`.
 
-        results = wb.load_results("outputs/default")
-        print(results.conclusion())
+    Example:
+        >>> results.varied
+        ['optimizer', 'batch_size']
+        >>> results.runs[["setting", "seed", "return_mean"]].shape
+        (12, 3)
     """
 
     def __init__(
@@ -78,8 +93,7 @@ class Results:
         runs = pd.concat([names, scores, pd.DataFrame(self._configs), facts], axis=1)
         self.varied = settings.setting_keys(runs, self._configs, [default_columns(record) for record in records])
         self.runs = runs.assign(setting=settings.setting_labels(runs, self.varied, self._configs))
-        first = ["run_id", "status", "setting", "seed", self.default_metric, "epoch", "step", *self.metrics]
-        self.runs = self.runs[list(dict.fromkeys([*first, *runs]))]
+        self.runs = self.runs[in_reading_order(self.runs, self.varied, [self.default_metric, *self.metrics])]
 
     @cached_property
     def epochs(self) -> pd.DataFrame:
@@ -95,7 +109,12 @@ class Results:
         return next((metric for metric in wanted if metric in self.metrics), "loss")
 
     def fixed(self) -> dict[str, str]:
-        """The settings that weren't swept, as text by their keys."""
+        """The settings that weren't swept, as text by their keys.
+
+        Example:
+            >>> results.fixed()["model.activation"]
+            'tanh'
+        """
         return settings.fixed_settings(self.runs, self.varied, self._configs)
 
     def __len__(self) -> int:
@@ -106,7 +125,7 @@ class Results:
 
     def __getitem__(self, run: int | str) -> Run:
         """A run, by its row of `runs` or by its id."""
-        row = {id_: row for row, id_ in enumerate(self.runs["run_id"])}[run] if isinstance(run, str) else run
+        row = self._row(run)
         record = self._records[row]
         return Run(
             *(record.path, record.config, record.info, record.epochs),
@@ -118,10 +137,15 @@ class Results:
         )
 
     def filter(self, where: str | pd.Series | None = None, /, **values: object) -> "Results":
-        """The runs that meet a pandas query or mask of `runs`, and have these values, or any in a list of them."""
+        """The runs that meet a pandas query or mask of `runs`, and have these values, or any in a list of them.
+
+        Example:
+            >>> len(results.filter(optimizer="adam")), len(results.filter("batch_size > 100", seed=[0, 1]))
+            (6, 4)
+        """
         require_columns(self.runs, list(values))
         try:
-            mask = self.runs.eval(where, level=1) if isinstance(where, str) else where
+            mask = self.runs.eval(where, level=2) if isinstance(where, str) else where  # for the caller's @names
             keep = np.ones(len(self), bool) & np.asarray(True if mask is None else mask)
         except (NameError, SyntaxError, AttributeError, TypeError, ValueError) as error:
             raise ValueError(f"Can't filter .runs by that ({error}). Quote dotted keys: `optimizer.lr` > 0.") from None
@@ -135,11 +159,21 @@ class Results:
         return Results(kept, self._models, self._envs, self._own_metrics, self._encoders)
 
     def scales(self, metric: str) -> list[str]:
-        """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart."""
+        """The columns of `runs` whose groups have no common scale for `metric`, and so are judged apart.
+
+        Example:
+            >>> results.scales("return_mean")  # every run played in the same env
+            []
+        """
         return settings.scale_keys(self.runs, self.varied, metric, self.describe(metric).scale)
 
     def describe(self, metric: str) -> Metric:
-        """A metric's direction, scale, bounds and display name."""
+        """A metric's direction, scale, bounds and display name.
+
+        Example:
+            >>> results.describe("val_error").higher_is_better
+            False
+        """
         own = [key.removeprefix("eval.metrics.") for key in self.runs if key.startswith("eval.metrics.")]
         if (
             metric == "val_error" and (self.runs["action_kind"] != "continuous").all()
@@ -148,20 +182,35 @@ class Results:
         return describe(metric, rollout_metrics=own)
 
     def scores(self, metric: str | None = None) -> Scores:
-        """The final scores on one metric, as the tables, the plots and the report take them."""
+        """The final scores on one metric, as the tables, the plots and the report take them.
+
+        Example:
+            >>> results.scores("return_mean").references  # what the plots mark
+            {'demonstrations': ...}
+        """
         metric = self._metric(metric)
         unmeasured = [r.status == "done" and metric not in kept_row(r) for r in self._records]
         runs = self.runs.assign(status=self.runs["status"].mask(unmeasured, "unmeasured"))
         return Scores(runs, metric, self.describe(metric), self.varied, self.scales(metric))
 
     def conclusion(self, metric: str | None = None) -> str:
-        """What won and by how much, or else how large a gap could still be hiding and what to run next."""
+        """What won and by how much, or else how large a gap could still be hiding and what to run next.
+
+        Example:
+            >>> results.conclusion()
+            '... with a mean return of ... over 3 seeds...'
+        """
         return conclude(self.scores(metric))
 
     def compare(
         self, metric: str | None = None, by: Keys = None, within: Keys = None, higher_is_better: bool | None = None
     ) -> pd.DataFrame:
-        """`wb.compare` of the settings. Only seeds are pooled: a key that `by` leaves out is judged `within`."""
+        """`wb.compare` of the settings. Only seeds are pooled: a key that `by` leaves out is judged `within`.
+
+        Example:
+            >>> list(results.compare("val_error"))
+            ['optimizer', 'batch_size', 'n', 'failed', 'mean', 'low', 'high', 'verdict']
+        """
         scores, by = self.scores(metric), self.varied if by is None else as_list(by)
         require_columns(self.runs, by)
         by = [*by, *(key for key in self.varied if key not in by and follows(self.runs, [key], by))]
@@ -170,38 +219,67 @@ class Results:
         return statistics.advised(statistics.judge(scores.runs, scores.metric, by, apart, kind))
 
     def table(self, metric: str | None = None, rows: Keys = None, columns: Keys = None) -> pd.DataFrame:
-        """Each setting's "mean ± half its 95% interval" as text, for `.to_latex()` or `.to_markdown()`."""
+        """Each setting's "mean ± half its 95% interval" as text, for `.to_latex()` or `.to_markdown()`.
+
+        Example:
+            >>> latex = results.table("return_mean", rows="optimizer", columns="batch_size").to_latex(escape=True)
+        """
         return tables.paper_table(self.scores(metric), as_list(rows), as_list(columns))
 
     def aggregate(
         self, metric: str | None = None, over: str = "dataset", normalize: Normalize | None = None
     ) -> pd.DataFrame:
-        """`wb.aggregate` of the settings, across the tasks that the column `over` names."""
+        """`wb.aggregate` of the settings, across the tasks that the column `over` names.
+
+        Example:
+            >>> list(results.aggregate("return_mean", over="dataset", normalize={"slalom": (11, 59)}))
+            ['optimizer', 'batch_size', 'n', 'failed', 'iqm', 'low', 'high']
+        """
         scores = self.scores(metric)
         require_columns(self.runs, [over])
         by = [key for key in self.varied if not follows(self.runs, [key], [over])]
         return aggregate(scores.runs, scores.metric, by, over, normalize)
 
     def interquartile_mean(self, metric: str | None = None) -> pd.DataFrame:
-        """A row a setting, with the mean of the middle half of its scores."""
+        """A row a setting, with the mean of the middle half of its scores.
+
+        Example:
+            >>> list(results.interquartile_mean("return_mean"))
+            ['optimizer', 'batch_size', 'n', 'failed', 'iqm']
+        """
         scores = self.scores(metric)
         return statistics.interquartile_mean(scores.runs, scores.metric, self.varied)
 
     def probability_of_improvement(self, metric: str | None = None) -> pd.DataFrame:
-        """The chance that a run of the row's setting beats a run of the column's."""
+        """The chance that a run of the row's setting beats a run of the column's.
+
+        Example:
+            >>> results.probability_of_improvement().shape
+            (4, 4)
+        """
         scores = self.scores(metric).on_one_scale()
         return statistics.probability_of_improvement(scores.runs, scores.metric, self.varied)
 
     def variance_explained(self, metric: str | None = None) -> pd.DataFrame:
-        """The share of the variance that is due to each swept key, beside the seed's."""
+        """The share of the variance that is due to each swept key, beside the seed's.
+
+        Example:
+            >>> results.variance_explained()["source"].tolist()
+            ['optimizer', 'batch_size', 'interactions', 'seed']
+        """
         scores = self.scores(metric).on_one_scale()
         return statistics.variance_explained(scores.runs, scores.metric, self.varied)
 
     def best(self, metric: str | None = None) -> Run:
-        """The top run of the setting with the best mean. Among tied settings, those that fail least come first."""
+        """The top run of the setting with the best mean. Among tied settings, those that fail least come first.
+
+        Example:
+            >>> results.best("val_error").reason
+            'The top run of the setting with the best mean val_error: ...'
+        """
         scores = self.scores(metric).on_one_scale()
         if metric is None and not scores.kind.from_rollouts and scores.metric not in set(self.runs["objective"]):
-            warnings.warn(wording.weak_proxy(scores), stacklevel=2)
+            warnings.warn(wording.weak_proxy(scores), stacklevel=3)
         if (leader := scores.leader()) is None:
             raise ValueError(f"No run has finished with a {scores.metric}. See the status and error columns of .runs.")
         return replace(self[scores.top_run(leader)], metric=scores.metric, reason=wording.reason(scores, leader))
@@ -210,12 +288,16 @@ class Results:
         """A row a metric, setting and epoch: the `mean`, `min` and `max` of `n` seeds, less those that failed.
 
         Where `x` is a config key, a row a metric and setting: the final `mean`, with its interval `low` to `high`.
+
+        Example:
+            >>> list(results.curves("loss"))
+            ['setting', 'optimizer', 'batch_size', 'epoch', 'n', 'mean', 'min', 'max', 'metric']
         """
         names = list(dict.fromkeys(map(self._metric, as_list(metrics))))
         if x in tables.CLOCKS:
             sound = self.epochs["status"].isin(["done", "running"])
             epochs = self.epochs[sound] if sound.any() else self.epochs
-            names = names or self._curve_metrics(epochs)
+            names = names or self._curve_metrics()
             table = pd.concat(tables.learning_curve(epochs, name, x).assign(metric=name) for name in names)
             table = self.runs[["setting", *self.varied]].drop_duplicates("setting").merge(table)
         else:
@@ -227,27 +309,48 @@ class Results:
     def plot(
         self, metrics: Keys = None, x: str = "epoch", color: Keys = None, facet: Keys = None, ax: "Panels" = None
     ) -> np.ndarray:
-        """Draw `curves(metrics, x)`, and return the axes: learning curves, or the final scores against the key `x`."""
+        """Draw `curves(metrics, x)`, and return the axes: learning curves, or the final scores against the key `x`.
+
+        `x` may also be "step" or "seconds". `color` and `facet` name the keys that pick a line's colour and its column
+        of panels. `ax` gives axes of your own to draw on.
+
+        Example:
+            >>> axes = results.plot(["loss", "val_error"], color="optimizer")
+            >>> axes = results.plot("return_mean", x="batch_size")
+        """
         from workbench.analysis.views.curves import draw_curves
         from workbench.analysis.views.sensitivity import draw_sensitivity
 
         draw = draw_curves if x in tables.CLOCKS else draw_sensitivity
-        return draw(self, self.curves(metrics, x), x, color, facet, ax)
+        return already_shown(draw(self, self.curves(metrics, x), x, color, facet, ax))
 
     def plot_comparison(self, metric: str | None = None, top: int = 25, ax: "Panels" = None) -> np.ndarray:
-        """Draw the `top` rows of `compare(metric)` over their seeds, a panel a scale, and return the axes."""
+        """Draw the `top` rows of `compare(metric)` over their seeds, a panel a scale, and return the axes.
+
+        Example:
+            >>> axes = results.plot_comparison("val_error")
+        """
         from workbench.analysis.views.plots import draw_comparison
 
-        return draw_comparison(self.scores(metric), top, ax)
+        return already_shown(draw_comparison(self.scores(metric), top, ax))
 
     def plot_heatmap(self, metric: str | None = None, x: str | None = None, ax: "Panels" = None) -> "Axes":
-        """Draw `compare(metric)` with a column for each value of `x` and a row for each of the other keys'."""
+        """Draw `compare(metric)` with a column for each value of `x` and a row for each of the other keys'.
+
+        Example:
+            >>> ax = results.plot_heatmap("return_mean", x="batch_size")
+        """
         from workbench.analysis.views.plots import draw_heatmap
 
-        return draw_heatmap(self.scores(metric).on_one_scale(), x, ax)
+        return already_shown(draw_heatmap(self.scores(metric).on_one_scale(), x, ax))
 
     def summary(self, metric: str | None = None) -> str:
-        """The conclusion and the verdicts as plain text, with what to keep in mind while reading them."""
+        """The conclusion and the verdicts as plain text, with what to keep in mind while reading them.
+
+        Example:
+            >>> results.summary()
+            '...12 runs of 4 settings: 12 done...'
+        """
         return wording.summarise(self.scores(metric), rows=len(self)).text()
 
     def __repr__(self) -> str:
@@ -256,16 +359,26 @@ class Results:
     def _repr_html_(self) -> str:
         return wording.summarise(self.scores(), rows=12).html()
 
+    def _row(self, run: object) -> int:
+        ids = self.runs["run_id"].tolist() if isinstance(run, str) else []
+        if isinstance(run, int | np.integer) and -len(self) <= run < len(self):
+            return int(run)
+        if run in ids:
+            return ids.index(run)
+        if isinstance(run, str | list) and all(isinstance(key, str) and key in self.runs for key in as_list(run)):
+            raise NotFound(f"results[...] picks one run. For a column, use results.runs[{run!r}].")
+        raise NotFound(
+            f"results[...] picks one run, by its id or by its row from 0 to {len(self) - 1}, and got {repr(run)[:60]}. "
+            "For several runs use results.filter(...), and for a column results.runs[...]."
+        )
+
     def _metric(self, metric: str | None) -> str:
         if metric not in (None, "loss", "epoch", "step", *self.metrics):
-            raise ValueError(f"These runs have no metric {metric!r}. They have: {', '.join(self.metrics) or 'none'}.")
+            hint = f"{did_you_mean(metric, self.metrics)} They have: {', '.join(self.metrics) or 'none'}."
+            raise ValueError(f"These runs have no metric {metric!r}.{hint}")
         return metric or self.default_metric
 
-    def _curve_metrics(self, epochs: pd.DataFrame) -> list[str]:
-        """What `plot` draws unless told. Rollouts make a curve only where a run has more than one."""
-        names = ["loss"]
-        for name in dict.fromkeys(["accuracy", "val_error", "return_mean", "success_rate", self.default_metric]):
-            is_curve = not self.describe(name).from_rollouts or epochs.dropna(subset=name)["run_id"].duplicated().any()
-            if name in self.metrics and name not in names and is_curve:
-                names.append(name)
-        return names
+    def _curve_metrics(self) -> list[str]:
+        """What `plot` draws unless told."""
+        names = dict.fromkeys(["accuracy", "val_error", "return_mean", "success_rate", self.default_metric])
+        return ["loss", *(name for name in names if name in self.metrics and name != "loss")]

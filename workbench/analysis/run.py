@@ -9,7 +9,9 @@ import pandas as pd
 
 from workbench.analysis.columns import kept_row
 from workbench.analysis.frames import number
-from workbench.analysis.wording import LITERAL, facts_table
+from workbench.analysis.wording import facts_table
+from workbench.notebook.display import LITERAL, already_shown
+from workbench.notebook.errors import public
 from workbench.runs.records import Record
 
 if TYPE_CHECKING:
@@ -29,9 +31,18 @@ if TYPE_CHECKING:
 READING = ("observations", "actions", "action_kind", "rewards", "bad_rows", "layout")  # never allow_pickle
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Run(Record):
-    """A run's `path`, `config`, `info` and `epochs`. One from `Results.best` says why, in `metric` and `reason`."""
+    """One run: its folder `path`, its `config`, the `info` of its run.json, and a dict for each of its `epochs`.
+
+    A run from `Results.best` says why it was chosen, in `metric` and `reason`.
+
+    Example:
+        >>> run = results[0]
+        >>> run.setting, run.config["seed"], run.status
+        ('optimizer=adam, batch_size=32', 0, 'done')
+    """
 
     setting: str = ""
     model: "Factory | None" = None
@@ -44,7 +55,12 @@ class Run(Record):
     def policy(
         self, model: "Factory | None" = None, env: "EnvLike | None" = None, encoder: "EncoderFactory | None" = None
     ) -> "Policy":
-        """The trained policy. After `load_results`, pass the factories of your own model and encoder, and your env."""
+        """The trained policy. After `load_results`, pass the factories of your own model and encoder, and your env.
+
+        Example:
+            >>> results.best().policy()
+            Policy(obs_dim=2, head='deterministic', env='workbench/Slalom-v0')
+        """
         from workbench.models.policy import load_policy
 
         return load_policy(self.path, model or self.model, self.env if env is None else env, encoder or self.encoder)
@@ -61,7 +77,9 @@ class Run(Record):
 
         The episodes reset with `seed`, `seed + 1` and so on: by default, from the first that the sweep didn't use.
 
-            results.best().evaluate(episodes=100)["return"].mean()
+        Example:
+            >>> list(results.best().evaluate(episodes=20))
+            ['return', 'max_reward', 'length', 'success']
         """
         used = self.config["eval"]
         first = used["seed"] + used["episodes"] if seed is None else seed
@@ -71,19 +89,28 @@ class Run(Record):
         """The `true` and `predicted` action at each `step` of `data`.
 
         An action of several numbers or choices has a row for each `dimension`.
+
+        Example:
+            >>> list(results.best().predictions(data))
+            ['step', 'true', 'predicted']
         """
         return self._predictions(self._read(data))
 
     def plot_predictions(self, data: "Data", ax: "Panels" = None) -> "Axes | np.ndarray":
-        """Draw `predictions(data)`: a confusion matrix for each choice, or predicted against true actions."""
+        """Draw `predictions(data)`: a confusion matrix for each choice, or predicted against true actions.
+
+        Example:
+            >>> ax = results.best().plot_predictions(data)
+        """
         from workbench.analysis.views import actions
 
         episodes = self._read(data)
         table = self._predictions(episodes)
         if episodes.discrete:
-            return actions.draw_confusion(table, ax)
+            return already_shown(actions.draw_confusion(table, ax))
         names = [episodes.action_name(index) for index in range(episodes.action_dim)]
-        return (actions.draw_choices if episodes.choices else actions.draw_numbers)(table, names, ax)
+        draw = actions.draw_choices if episodes.choices else actions.draw_numbers
+        return already_shown(draw(table, names, ax))
 
     def _read(self, data: "Data") -> "Episodes":
         """A file is read as this run's own was."""

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from workbench.analysis.columns import GROUPS
 from workbench.analysis.frames import HASHES, follows, hashable, labels, texts, varies
 from workbench.config.metrics import Scale
-from workbench.config.run import DATA_SOURCE, HOUSEKEEPING
+from workbench.config.run import DATA_SOURCE, GROUPS, HOUSEKEEPING
 
 Columns = Mapping[str, object]
 HELD_OUT = ("data_fingerprint", "val_fraction", "dataset.val_split")

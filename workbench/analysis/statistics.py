@@ -11,10 +11,13 @@ import pandas as pd
 from workbench.analysis.contest import FEWEST_SEEDS, Contest
 from workbench.analysis.frames import Keys, as_list, group_ids, labels, require_columns
 from workbench.config.metrics import Metric, describe
+from workbench.config.mistakes import did_you_mean
+from workbench.notebook.errors import public
 
 MORE_SEEDS = "One seed or two can't tell a setting from luck, so it is tied. More seeds are needed: try seed=range(5)."
 
 
+@public
 def compare(
     frame: pd.DataFrame, metric: str, by: Keys, within: Keys = None, higher_is_better: bool | None = None
 ) -> pd.DataFrame:
@@ -23,7 +26,12 @@ def compare(
     The verdict is `worse` where the data shows that the setting is behind another, `best` where all the others are
     `worse`, None where it has no score yet, and otherwise `tied`. The groups of the `within` columns are judged apart.
 
-        wb.compare(frame, "score", by=["lr", "width"], within="env")
+    Example:
+        >>> frame = pd.DataFrame({"lr": [0.1] * 4 + [0.01] * 4, "score": [1, 2, 3, 4, 11, 12, 13, 14]})
+        >>> wb.compare(frame, "score", by="lr")[["lr", "mean", "verdict"]]
+             lr  mean verdict
+        0  0.01  12.5    best
+        1  0.10   2.5   worse
     """
     return advised(judge(frame, metric, by, within, _described(metric, higher_is_better)))
 
@@ -31,7 +39,7 @@ def compare(
 def advised(table: pd.DataFrame) -> pd.DataFrame:
     """A table of verdicts, with a warning to whoever asked for it if it needs more seeds."""
     if too_few_seeds(table):
-        warnings.warn(MORE_SEEDS, stacklevel=3)
+        warnings.warn(MORE_SEEDS, stacklevel=4)
     return table
 
 
@@ -73,8 +81,15 @@ def _contests(
         yield rows, Contest(scores[rows], failed[rows], bounds, int(max_seeds[rows].max()) or None)
 
 
+@public
 def interquartile_mean(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFrame:
-    """A row a setting, with `iqm`: the mean of its scores less the highest and the lowest quarter."""
+    """A row a setting, with `iqm`: the mean of its scores less the highest and the lowest quarter.
+
+    Example:
+        >>> frame = pd.DataFrame({"lr": 0.1, "score": [1, 2, 3, 100]})
+        >>> wb.interquartile_mean(frame, "score", by="lr")["iqm"].item()
+        2.5
+    """
     table, runs = settings_and_runs(frame, metric, as_list(by))
     scores = runs.groupby("setting")["score"]
     rank, n = scores.rank(method="first"), scores.transform("count")
@@ -82,10 +97,17 @@ def interquartile_mean(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFra
     return table.assign(iqm=middle.groupby(runs["setting"]).mean())
 
 
+@public
 def probability_of_improvement(
     frame: pd.DataFrame, metric: str, by: Keys, higher_is_better: bool | None = None
 ) -> pd.DataFrame:
-    """The chance that a run of the row's setting beats one of the column's. A draw counts half; a failed run loses."""
+    """The chance that a run of the row's setting beats one of the column's. A draw counts half; a failed run loses.
+
+    Example:
+        >>> frame = pd.DataFrame({"algo": ["a", "a", "b", "b"], "score": [2, 4, 1, 3]})
+        >>> wb.probability_of_improvement(frame, "score", by="algo").loc["algo=a"].tolist()
+        [0.5, 0.75]
+    """
     table, runs = settings_and_runs(frame, metric, as_list(by))
     runs = runs[runs["failed"] | runs["score"].notna()]
     score = (_described(metric, higher_is_better).sign * runs["score"]).fillna(-np.inf).to_numpy()
@@ -94,10 +116,19 @@ def probability_of_improvement(
     return wins.groupby(setting).mean().T.groupby(setting).mean().T.rename(index=names, columns=names)
 
 
+@public
 def variance_explained(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFrame:
     """The `share` of the scores' variance that is due to each key, to their interactions and to the seed.
 
     These are sequential sums of squares, so in an incomplete grid a key gets what those before it left unexplained.
+
+    Example:
+        >>> frame = pd.DataFrame({"lr": [0.1] * 4 + [0.01] * 4, "score": [1, 2, 3, 4, 11, 12, 13, 14]})
+        >>> wb.variance_explained(frame, "score", by="lr").round(2)
+                 source  share
+        0            lr   0.95
+        1  interactions   0.00
+        2          seed   0.05
     """
     table, runs = settings_and_runs(frame, metric, as_list(by))
     runs = runs.dropna()
@@ -117,12 +148,15 @@ def variance_explained(frame: pd.DataFrame, metric: str, by: Keys) -> pd.DataFra
 
 def settings_and_runs(frame: pd.DataFrame, metric: str, keys: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row a setting (keys, `n`, `failed`), and a row a run (its `setting`'s row, `score`, `failed`, `max_seeds`)."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(f"Expected a DataFrame with a row a run, such as results.runs, got {type(frame).__name__}.")
     keys = list(dict.fromkeys(keys))
     try:
         score = frame[metric].astype("Float64").to_numpy(float, na_value=np.nan)
     except (KeyError, ValueError, TypeError):
-        metrics = ", ".join(str(column) for column in frame.select_dtypes("number") if column not in keys)
-        raise ValueError(f"There is no numeric column {metric!r}. The metrics are: {metrics}.") from None
+        metrics = [str(column) for column in frame.select_dtypes("number") if column not in keys]
+        hint = f"{did_you_mean(metric, metrics)} The metrics are: {', '.join(metrics)}."
+        raise ValueError(f"There is no numeric column {metric!r}.{hint}") from None
     require_columns(frame, keys)
     if taken := {"n", "failed", "mean", "low", "high", "verdict"}.intersection(keys):
         raise ValueError(f"The result has its own column {taken.pop()!r}. Rename yours.")

@@ -11,8 +11,7 @@ from workbench.analysis.frames import count, number, texts
 from workbench.analysis.scores import Scores
 from workbench.analysis.statistics import MORE_SEEDS, too_few_seeds
 from workbench.config.metrics import Metric
-
-LITERAL = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'  # or Jupyter typesets what lies between two $
+from workbench.notebook.display import LITERAL
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,9 @@ def _notes(scores: Scores, rows: int) -> Iterator[str]:
 
 
 def weak_proxy(scores: Scores) -> str:
-    advice = "Set dataset.env" if scores.runs["env"].isna().any() else "Set eval.episodes=10, with the env installed,"
+    runs, advice = scores.runs, "Set eval.episodes=10, with the env installed,"
+    if runs["env"].isna().any():
+        advice = "Set dataset.env" + " and eval.episodes=10" * bool((runs["eval.episodes"] == 0).any())
     return f"Without rollouts, runs are ranked by {scores.metric}, a weak proxy for return. {advice} to roll out."
 
 

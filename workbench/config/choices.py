@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import TypeVar
 
+from workbench.config.mistakes import did_you_mean
 from workbench.config.values import Keys
 
 C = TypeVar("C", bound=Keys)
@@ -14,7 +15,8 @@ def choose(package: str, base: type[C], key: str, name: object) -> type[C]:
     """The choice that `key=name` asks for. No other choice's file is imported."""
     kind = _config_in(package, str(name))
     if kind is None or not issubclass(kind, base):
-        raise ValueError(f"{key} must be one of {', '.join(choices(package, base))}, got {name!r}.")
+        names = choices(package, base)
+        raise ValueError(f"{key} must be one of {', '.join(names)}, got {name!r}.{did_you_mean(name, names)}")
     return kind
 
 

@@ -125,6 +125,8 @@ class RunConfig(Housekeeping):
         return self.steps_per_epoch * self.batch_size if self.steps_per_epoch else train_steps
 
 
+Config = dict[str, Any]  # a run's plain values, as Hydra composes them and config.yaml holds them
+GROUPS = ("dataset", "algo", "model", "optimizer")  # each picks a file of conf/
 HOUSEKEEPING = tuple(Housekeeping.model_fields)
 DATA_SOURCE = tuple(f"dataset.{key}" for key in DataSource.model_fields)
 

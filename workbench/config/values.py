@@ -8,6 +8,8 @@ import pydantic
 from pydantic import AfterValidator, Field, PlainValidator, ValidationError, ValidationInfo, WrapValidator
 from pydantic_core import PydanticCustomError
 
+from workbench.config.mistakes import did_you_mean
+
 
 @dataclass(frozen=True)
 class OwnCode:
@@ -105,8 +107,8 @@ def checked(kind: type[C], values: object, group: str = "", find_code: FindCode 
         choice = f"Pick the choice with {group}={values['name']}" if group and "name" in values else "Set it"
         raise ValueError(f"The config has no {key}. {choice}, or start your own config file from a built-in one.")
     if error["type"] == "extra_forbidden":
-        valid = ", ".join(prefix + name for name in kind.model_fields)
-        raise ValueError(f"Unknown key {key}. The valid keys there are {valid}.")
+        valid = [prefix + name for name in kind.model_fields]
+        raise ValueError(f"Unknown key {key}.{did_you_mean(key, valid)} The valid keys there are {', '.join(valid)}.")
     if error["type"] == "value_error":  # a check of the config's own, in its own words
         raise ValueError(str(error["ctx"]["error"]))
 
@@ -114,4 +116,5 @@ def checked(kind: type[C], values: object, group: str = "", find_code: FindCode 
     choices = [str(choice) for part in (annotation, *get_args(annotation)) for choice in get_args(part)]
     words = f"one of {', '.join(choices)}" if error["type"] == "literal_error" else error["msg"]
     or_null = ", or null" if type(None) in get_args(annotation) else ""
-    raise ValueError(f"{key} must be {words}{or_null}, got {values[field]!r}.")
+    hint = did_you_mean(values[field], choices) if error["type"] == "literal_error" else ""
+    raise ValueError(f"{key} must be {words}{or_null}, got {values[field]!r}.{hint}")

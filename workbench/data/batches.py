@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.data.arrays import as_array, flags, floats, shaped, whole
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
 
 
 class ContinuousReplayTensors(NamedTuple):
+    """A `ContinuousReplayBatch` as float32 tensors, with a row for each transition.
+
+    Example:
+        >>> buffer = wb.ContinuousReplayBuffer.from_episodes(wb.collect("Pendulum-v1", lambda _: [0], episodes=1))
+        >>> observations, actions, rewards, next_observations, dones = buffer.sample(8, rng=0).to_tensors()
+    """
+
     observations: "Tensor"  # [B, obs_dim]
     actions: "Tensor"  # [B, action_dim]
     rewards: "Tensor"  # [B]
@@ -21,6 +29,14 @@ class ContinuousReplayTensors(NamedTuple):
 
 
 class SequenceTensors(NamedTuple):
+    """A `SequenceBatch` as float32 tensors, each of which starts with the axes [batch_size, seq_len].
+
+    Example:
+        >>> tensors = wb.SequenceReplayBuffer.from_episodes(data).sample_sequences(8, seq_len=5, rng=0).to_tensors()
+        >>> tensors.mask.shape
+        torch.Size([8, 5])
+    """
+
     observations: "Tensor"  # [B, T, obs_dim]
     next_observations: "Tensor"  # [B, T, obs_dim]
     actions: "Tensor"  # [B, T, act_dim]
@@ -30,8 +46,14 @@ class SequenceTensors(NamedTuple):
     mask: "Tensor"  # 1.0 on real steps, 0.0 on padding
 
 
+@public
 class ContinuousReplayBatch:
-    """Transitions. `dones` is true only where the bootstrap ends: a time limit keeps the bootstrap."""
+    """Transitions. `dones` is true only where the bootstrap ends: a time limit keeps the bootstrap.
+
+    Example:
+        >>> wb.ContinuousReplayBatch([[0, 1]], [[0.5]], [1], [[1, 2]], [False], obs_dim=2, action_dim=1)
+        ContinuousReplayBatch(len=1, obs_dim=2, action_dim=1)
+    """
 
     def __init__(
         self,
@@ -70,14 +92,27 @@ class ContinuousReplayBatch:
         return len(self.rewards)
 
     def to_tensors(self, device: "Device" = "cpu") -> ContinuousReplayTensors:
+        """Fresh float32 tensors on this device.
+
+        Example:
+            >>> batch = wb.ContinuousReplayBatch([[0, 1]], [[0.5]], [1], [[1, 2]], [True], obs_dim=2, action_dim=1)
+            >>> batch.to_tensors().dones
+            tensor([1.])
+        """
         return ContinuousReplayTensors(*_tensors(self, ContinuousReplayTensors._fields, device))
 
     def __repr__(self) -> str:
         return f"ContinuousReplayBatch(len={len(self)}, obs_dim={self.obs_dim}, action_dim={self.action_dim})"
 
 
+@public
 class SequenceBatch:
-    """Windows of consecutive steps, as [batch_size, seq_len, ...]. `mask` is true on real steps."""
+    """Windows of consecutive steps, as [batch_size, seq_len, ...]. `mask` is true on real steps.
+
+    Example:
+        >>> wb.SequenceReplayBuffer.from_episodes(data).sample_sequences(batch_size=8, seq_len=5, rng=0)
+        SequenceBatch(batch_size=8, seq_len=5, obs_dim=2, act_dim=1)
+    """
 
     def __init__(
         self,
@@ -131,6 +166,13 @@ class SequenceBatch:
         return len(self.rewards)
 
     def to_tensors(self, device: "Device" = "cpu") -> SequenceTensors:
+        """Fresh float32 tensors on this device.
+
+        Example:
+            >>> batch = wb.SequenceReplayBuffer.from_episodes(data).sample_sequences(8, seq_len=5, rng=0)
+            >>> batch.to_tensors().observations.shape
+            torch.Size([8, 5, 2])
+        """
         return SequenceTensors(*_tensors(self, SequenceTensors._fields, device))
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from workbench.data.arrays import all_finite, as_array, flags, floats, shaped, whole
 from workbench.data.batches import ContinuousReplayBatch, SequenceBatch
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     from workbench.data.episodes import Episodes
@@ -83,8 +84,14 @@ class _Ring:
         batch.rewards, batch.next_observations = packed[..., reward], packed[..., reward + 1 : reward + 1 + action]
 
 
+@public
 class ContinuousReplayBuffer(_Ring):
-    """Transitions, sampled uniformly with replacement. The oldest go first."""
+    """Transitions, sampled uniformly with replacement. The oldest go first.
+
+    Example:
+        >>> wb.ContinuousReplayBuffer(capacity=1000, obs_dim=2, action_dim=1)
+        ContinuousReplayBuffer(len=0, capacity=1000, obs_dim=2)
+    """
 
     def __init__(self, capacity: int, obs_dim: int, action_dim: int) -> None:
         super().__init__(capacity, obs_dim, whole("action_dim", action_dim), "dones")
@@ -96,16 +103,26 @@ class ContinuousReplayBuffer(_Ring):
 
     @classmethod
     def from_episodes(cls, episodes: "Episodes") -> Self:
-        """Every step, but for those that bootstrap from a next observation that is unknown."""
+        """Every step, but for those that bootstrap from a next observation that is unknown.
+
+        Example:
+            >>> len(wb.ContinuousReplayBuffer.from_episodes(wb.collect("Pendulum-v1", lambda _: [0], episodes=1)))
+            200
+        """
         if episodes.action_kind != "continuous":
             raise ValueError("A ContinuousReplayBuffer needs continuous actions, and this data's are discrete.")
         steps, _ = _transitions(episodes)
-        buffer = cls(len(steps[0]), episodes.obs_dim, episodes.action_dim)
+        buffer = cls(len(steps[0]), steps[0].shape[1], episodes.action_dim)
         buffer.extend(*steps[:5])
         return buffer
 
     def push(self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, done: bool) -> None:
-        """Add a step. `done` means terminated, not cut short by a time limit."""
+        """Add a step. `done` means terminated, not cut short by a time limit.
+
+        Example:
+            >>> buffer = wb.ContinuousReplayBuffer(capacity=10, obs_dim=2, action_dim=1)
+            >>> buffer.push([0, 1], [0.5], 1.0, [1, 2], done=False)
+        """
         self._push(obs, action, reward, next_obs, done)
 
     def extend(
@@ -116,16 +133,34 @@ class ContinuousReplayBuffer(_Ring):
         next_observations: ArrayLike,
         dones: ArrayLike,
     ) -> None:
-        """Add many steps, oldest first."""
+        """Add many steps, oldest first.
+
+        Example:
+            >>> buffer = wb.ContinuousReplayBuffer(capacity=10, obs_dim=2, action_dim=1)
+            >>> buffer.extend([[0, 1], [1, 2]], [[0.5], [0.4]], [0, 1], [[1, 2], [2, 3]], dones=[False, True])
+        """
         self._write(as_array("rewards", rewards).size, observations, actions, rewards, next_observations, dones)
 
     def sample(self, batch_size: int, rng: Rng) -> ContinuousReplayBatch:
+        """Draw transitions. `rng` is a NumPy `Generator`, or a seed, which gives the same batch each time.
+
+        Example:
+            >>> buffer = wb.ContinuousReplayBuffer.from_episodes(wb.collect("Pendulum-v1", lambda _: [0], episodes=1))
+            >>> buffer.sample(32, rng=0).observations.shape
+            (32, 3)
+        """
         if not self._pushed:
             raise ValueError("The buffer is empty. Push a step before sampling.")
         return self._gather(_draw(rng, len(self), batch_size))
 
     def contents(self) -> ContinuousReplayBatch:
-        """Every step held, oldest first."""
+        """Every step held, oldest first.
+
+        Example:
+            >>> buffer = wb.ContinuousReplayBuffer.from_episodes(wb.collect("Pendulum-v1", lambda _: [0], episodes=1))
+            >>> buffer.contents().rewards.shape
+            (200,)
+        """
         return self._gather(np.arange(self._pushed - len(self), self._pushed) % self.capacity)
 
     def _gather(self, rows: np.ndarray) -> ContinuousReplayBatch:
@@ -135,11 +170,16 @@ class ContinuousReplayBuffer(_Ring):
         return batch
 
 
+@public
 class SequenceReplayBuffer(_Ring):
     """Windows of consecutive steps of one episode, every valid one equally likely.
 
     Windows are numbered through the episodes, so a draw is a binary search of the running count. A push only adds
     to that count, and overwriting only raises the lowest number that may be drawn.
+
+    Example:
+        >>> wb.SequenceReplayBuffer(capacity=1000, obs_dim=2, act_dim=1)
+        SequenceReplayBuffer(len=0, capacity=1000, obs_dim=2)
     """
 
     def __init__(self, capacity: int, obs_dim: int, act_dim: int) -> None:
@@ -156,10 +196,15 @@ class SequenceReplayBuffer(_Ring):
 
     @classmethod
     def from_episodes(cls, episodes: "Episodes") -> Self:
-        """The same steps that a ContinuousReplayBuffer keeps. A discrete action is its index, in one column."""
+        """The same steps that a ContinuousReplayBuffer keeps. A discrete action is its index, in one column.
+
+        Example:
+            >>> len(wb.SequenceReplayBuffer.from_episodes(data))
+            3000
+        """
         episodes.require_episodes("A SequenceReplayBuffer")
         steps, ends = _transitions(episodes)
-        buffer = cls(len(ends), episodes.obs_dim, episodes.action_dim)
+        buffer = cls(len(ends), steps[0].shape[1], episodes.action_dim)
         buffer._write(len(ends), *steps)
         buffer._begin_episodes(np.flatnonzero(ends) + 1)  # not at each `terminated`: some only end the bootstrap
         return buffer
@@ -167,6 +212,12 @@ class SequenceReplayBuffer(_Ring):
     def push(
         self, obs: ArrayLike, action: ArrayLike, reward: float, next_obs: ArrayLike, terminated: bool, truncated: bool
     ) -> None:
+        """Add a step. Either flag ends its episode.
+
+        Example:
+            >>> buffer = wb.SequenceReplayBuffer(capacity=10, obs_dim=1, act_dim=1)
+            >>> buffer.push([0], [0.5], 1.0, [1], terminated=False, truncated=True)
+        """
         self._push(obs, action, reward, next_obs, terminated, truncated)
         if terminated or truncated:
             self._begin_episodes([self._pushed])
@@ -180,14 +231,25 @@ class SequenceReplayBuffer(_Ring):
         terminated: ArrayLike,
         truncated: ArrayLike,
     ) -> None:
-        """Add many steps, oldest first. They may span episodes."""
+        """Add many steps, oldest first. They may span episodes.
+
+        Example:
+            >>> buffer = wb.SequenceReplayBuffer(capacity=10, obs_dim=1, act_dim=1)
+            >>> buffer.extend([[0], [1]], [[0.5], [0.4]], [0, 1], [[1], [2]], terminated=[0, 1], truncated=[0, 0])
+        """
         count = as_array("rewards", rewards).size
         self._write(count, observations, actions, rewards, next_observations, terminated, truncated)
         ended = as_array("terminated", terminated).ravel() + as_array("truncated", truncated).ravel()
         self._begin_episodes(np.flatnonzero(ended) + (self._pushed - count + 1))
 
     def sample_sequences(self, batch_size: int, seq_len: int, rng: Rng, pad: bool = False) -> SequenceBatch:
-        """With `pad`, an episode shorter than `seq_len` is one window, zero-padded at the end and masked."""
+        """Draw windows. With `pad`, an episode shorter than `seq_len` is one window, zero-padded at the end and masked.
+
+        Example:
+            >>> batch = wb.SequenceReplayBuffer.from_episodes(data).sample_sequences(1, seq_len=100, rng=0, pad=True)
+            >>> int(batch.mask.sum())  # an episode has 60 steps
+            60
+        """
         seq_len, oldest = whole("seq_len", seq_len), self._pushed - len(self)
         starts = self._starts[: self._open + 2]
         starts[-1] = self._pushed
@@ -252,7 +314,7 @@ def _draw(rng: Rng, high: int, batch_size: int) -> np.ndarray:
 
 def _transitions(episodes: "Episodes") -> tuple[list[np.ndarray], np.ndarray]:
     """The six fields of the steps that can be learned from, and which of those steps end an episode."""
-    episodes.require_vectors("A replay buffer")
+    episodes = episodes.flattened()
     if episodes.rewards is None:
         raise ValueError("A replay buffer needs rewards, and this data has none. Cloning works without them.")
     following = episodes.next_observations

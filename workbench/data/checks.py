@@ -1,5 +1,6 @@
 """What in a dataset would spoil cloning, and what to do about it."""
 
+import html
 import re
 import unicodedata
 from collections import Counter
@@ -11,16 +12,20 @@ import numpy as np
 from workbench.data.actions import Label
 from workbench.data.arrays import counted, listed
 from workbench.data.episodes import Episodes
+from workbench.notebook.display import LITERAL
 
 SAMPLE = 20_000  # rows that the costlier checks look at
 UNEXPLAINED = 0.01  # a column that leaves less of the action's variance than this gives it away
 MOST_PAIRED = 2000  # observation values among which differences are tried
 PAUSE_STEPS, PAUSE_SHARE = 5, 0.05  # pauses of so many steps are reported, once they make up this share of the data
+NOTHING_FOUND = "No problems found."
 Rows = np.ndarray
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing in the data that could spoil cloning, and what to do about it."""
+
     kind: str
     serious: bool
     problem: str
@@ -29,22 +34,41 @@ class Finding:
     def __str__(self) -> str:
         return f"{self.problem} {self.advice}"
 
+    @property
+    def level(self) -> str:
+        return "Warning" if self.serious else "Hint"
 
-def check(data: Episodes) -> list[Finding]:
+    def _repr_html_(self) -> str:
+        problem, advice = html.escape(self.problem), html.escape(self.advice)
+        return LITERAL.format(f"<p><b>{self.level}</b> <code>{self.kind}</code> {problem}<br>{advice}</p>")
+
+
+class Findings(list[Finding]):
+    """A list of findings, which shows as sentences."""
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{finding.level} ({finding.kind}): {finding}" for finding in self) or NOTHING_FOUND
+
+    def _repr_html_(self) -> str:
+        return "".join(finding._repr_html_() for finding in self) or f"<p>{NOTHING_FOUND}</p>"
+
+
+def check(data: Episodes) -> Findings:
     if not len(data):
-        return []
+        return Findings()
     rows = np.arange(len(data)) if len(data) <= SAMPLE else np.random.default_rng(0).integers(len(data), size=SAMPLE)
     checks: tuple[Callable[[Episodes, Rows], Iterator[Finding]], ...]
     checks = (_redundant_columns, _lost_digits, _leaks, _classes, _action_range, _rewards, _repeated_actions)
     checks += (_pauses, _episodes)
-    return sorted((finding for each in checks for finding in each(data, rows)), key=lambda found: not found.serious)
+    found = [finding for each in checks for finding in each(data, rows)]
+    return Findings(sorted(found, key=lambda finding: not finding.serious))
 
 
 def describe(episodes: Episodes, findings: Sequence[Finding]) -> str:
     """The summary, what was assumed, and the findings, as text."""
     lines = [episodes.name or "Episodes", *(f"  {key:<12} {text}" for key, text in episodes.overview().items())]
     lines += [f"Note: {notice}" for notice in episodes.notices]
-    lines += [f"{'Warning' if finding.serious else 'Hint'}: {finding}" for finding in findings]
+    lines += [f"{finding.level}: {finding}" for finding in findings]
     return "\n".join(lines)
 
 

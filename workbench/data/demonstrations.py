@@ -6,14 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.data.arrays import as_array, floats, rows, shaped, whole
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
 
+@public
 class Demonstrations:
-    """Immutable pairs. Integer actions are discrete; float actions are continuous, even whole ones."""
+    """Immutable pairs. Integer actions are discrete; float actions are continuous, even whole ones.
+
+    Example:
+        >>> wb.Demonstrations([[0.1, 0.2], [0.3, 0.4]], [0, 1])
+        Demonstrations(len=2, obs_dim=2, discrete=True)
+    """
 
     def __init__(self, obs: ArrayLike, actions: ArrayLike, obs_dim: int | None = None) -> None:
         obs, given, actions = as_array("obs", obs), actions, as_array("actions", actions)
@@ -63,7 +70,13 @@ class Demonstrations:
         return len(self._obs)
 
     def batch(self, indices: ArrayLike, device: "str | torch.device" = "cpu") -> tuple["Tensor", "Tensor"]:
-        """Fresh `(obs, actions)` tensors for these rows, in the order asked."""
+        """Fresh `(obs, actions)` tensors for these rows, in the order asked.
+
+        Example:
+            >>> obs, actions = wb.Demonstrations([[0.1, 0.2], [0.3, 0.4]], [0, 1]).batch([1, 1, 0])
+            >>> actions
+            tensor([1, 1, 0])
+        """
         import torch
 
         chosen = as_array("indices", indices)

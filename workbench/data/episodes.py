@@ -5,6 +5,7 @@ import html
 import json
 import math
 import os
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from workbench.config.mistakes import NotFound
 from workbench.data.actions import ActionKind, Label, read_actions
 from workbench.data.arrays import as_array, counted, listed, whole
 from workbench.data.demonstrations import Demonstrations
@@ -29,11 +31,13 @@ from workbench.data.parts import (
     value_names,
     width,
 )
+from workbench.notebook.display import LITERAL, already_shown
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from workbench.data.checks import Finding
+    from workbench.data.checks import Findings
     from workbench.data.envs.facts import EnvFacts
     from workbench.data.envs.source import EnvLike, EnvSource
 
@@ -41,11 +45,18 @@ STEP_FIELDS = ("observations", "actions", "rewards", "terminated", "truncated")
 ARRAY_FIELDS = (*STEP_FIELDS, "successors", "bootstrap_ends", "successes")
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
-    """Read-only steps, episode after episode. Make one with `from_arrays`, `load_dataset` or `collect`.
+    """Read-only steps, episode after episode. Make one with `load_dataset`, `collect` or `Episodes.from_arrays`.
 
-    An episode's last row is terminated, truncated or both, and no other row is either. Bare pairs have no such row.
+    `observations`, `actions`, `rewards`, `terminated` and `truncated` are arrays with a row for each step. An episode's
+    last row is terminated, truncated or both, and no other row is either. Bare pairs have no such row. `parts` says
+    what the observation's columns hold, `images` has any cameras' frames, and `successes` a flag for each episode.
+
+    Example:
+        >>> data.observations.shape, data.num_episodes, data.action_kind
+        ((3000, 2), 50, 'discrete')
     """
 
     observations: np.ndarray  # float32 [N, obs_dim]
@@ -92,8 +103,7 @@ class Episodes:
         for name, frames in self.images.items():
             if len(frames) != len(self):
                 raise ValueError(f"{name} has {len(frames):,} frames for {len(self):,} actions. Give one a step.")
-            part = parts.get(name) or Part((), is_fraction=frames.is_fraction)
-            parts[name] = replace(part, shape=frames.shape[1:], kind="image")
+            parts[name] = replace(parts.get(name) or frames.part(), shape=frames.shape[1:], kind="image")
         object.__setattr__(self, "parts", parts)
         object.__setattr__(self, "images", {name: self.images[name] for name in image_parts(parts)})
 
@@ -116,6 +126,10 @@ class Episodes:
         """Copies of these arrays, a row a step. Unless `env` or `action_kind` says so, float actions are continuous.
 
         `observations` may be a dict of parts. Arrays of uint8 [N, height, width, channels] are images.
+
+        Example:
+            >>> wb.Episodes.from_arrays(np.zeros((5, 3)), [0, 1, 1, 0, 1], episode_ids=[0, 0, 0, 1, 1]).lengths
+            array([3, 2])
         """
         from workbench.data.envs.source import EnvSource
         from workbench.data.reading.assembly import assemble, convert, take_apart
@@ -186,7 +200,12 @@ class Episodes:
         return self.actions if self.action_labels is None else np.array(self.classes)[self.actions]
 
     def answerable(self, env: "EnvFacts | None" = None) -> tuple[np.ndarray, ...]:
-        """For each choice a step, a flag a class: whether it occurs in this data or is an action of the env."""
+        """For each choice a step, a flag a class: whether it occurs in this data or is an action of the env.
+
+        Example:
+            >>> data.answerable()
+            (array([ True,  True,  True]),)
+        """
         choices = (self.classes,) if self.discrete else self.choices
         allowed = []
         for index, classes in enumerate(choices):
@@ -214,6 +233,12 @@ class Episodes:
         return following
 
     def observation_name(self, index: int) -> str:
+        """The name of one column of `observations`.
+
+        Example:
+            >>> data.observation_name(1)
+            'obs[1]'
+        """
         return self._value_names[index]
 
     @cached_property
@@ -221,38 +246,80 @@ class Episodes:
         return self.observation_names or value_names(self.parts)
 
     def action_name(self, index: int) -> str:
+        """The name of one of an action's numbers or choices.
+
+        Example:
+            >>> data.action_name(0)
+            'action'
+        """
         if self.action_names:
             return self.action_names[index]
         return f"action[{index}]" if self.action_dim > 1 else "action"
 
     def require_episodes(self, purpose: str) -> None:
+        """Refuse bare pairs, with a message that says what needs episodes.
+
+        Example:
+            >>> data.require_episodes("My windowing")
+        """
         if not self.num_episodes:
             raise ValueError(f"{purpose} needs episodes, and this data is bare pairs. Add episode ids or done flags.")
 
-    def require_vectors(self, purpose: str) -> None:
-        if self.images:
-            raise ValueError(
-                f"{purpose} holds only vectors, and this data has the images {listed(self.images)}. Train on them with "
-                "sweep, or load the data with only its other parts in observations=[...]."
-            )
+    def flattened(self) -> "Episodes":
+        """The same steps, with each image's pixels among the columns of `observations`.
+
+        Example:
+            >>> wb.Episodes.from_arrays(np.zeros((2, 6, 6, 3), np.uint8), [0, 1]).flattened().observations.shape
+            (2, 108)
+        """
+        from workbench.data.flattening import flattened
+
+        return flattened(self) if self.images else self
 
     def demonstrations(self) -> Demonstrations:
-        self.require_vectors("A Demonstrations object")
+        """The (observation, action) pairs, for `BcTrainer`.
+
+        Example:
+            >>> data.demonstrations()
+            Demonstrations(len=3000, obs_dim=2, discrete=True)
+        """
         if self.choices:
             raise ValueError(
                 "Demonstrations hold one discrete choice a step, and this data has several. Pick one with "
                 "load_dataset(data, actions=[0], action_kind='discrete'), or train on them all with sweep."
             )
-        return Demonstrations(self.observations, self.actions)
+        return Demonstrations(self.flattened().observations, self.actions)
 
     def select(self, episode_indices: Sequence[int] | np.ndarray) -> "Episodes":
-        """These episodes, in this order."""
+        """These episodes, in this order. It takes a list of indices, or a flag for each episode.
+
+        Example:
+            >>> data.select([0, 2]).num_episodes, data.select(data.returns > 0).num_episodes
+            (2, 50)
+        """
         self.require_episodes("Selecting")
-        chosen = np.arange(self.num_episodes)[np.asarray(episode_indices) if len(episode_indices) else []]
+        chosen = self._chosen(episode_indices)
         lengths = self.lengths[chosen]
         rows = np.repeat(self._ends[chosen] + 1 - lengths.cumsum(), lengths) + np.arange(lengths.sum())
         splits = {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()}
         return replace(self._take(rows, chosen), splits=splits)
+
+    def _chosen(self, indices: object) -> np.ndarray:
+        given, count = as_array("select", indices), self.num_episodes
+        if given.ndim == 0 and given.dtype.kind in "iu":
+            raise ValueError(
+                f"select takes a list of episodes. Use select([{given}]) for episode {given}, "
+                f"or select(range({given})) for the first {given}."
+            )
+        try:
+            if given.ndim == 1:
+                return np.arange(count)[given if len(given) else []]
+        except IndexError:
+            pass
+        raise NotFound(
+            f"select takes a list of indices from 0 to {count - 1}, or a flag for each of the "
+            f"{counted(count, 'episode')}, got {reprlib.repr(indices)}."
+        )
 
     def _take(self, rows: np.ndarray, episodes: np.ndarray) -> "Episodes":
         per_step = (*STEP_FIELDS, "bootstrap_ends")
@@ -264,7 +331,13 @@ class Episodes:
         return replace(self, **taken, images={name: frames.select(rows) for name, frames in self.images.items()})
 
     def split(self, val_fraction: float, seed: int) -> tuple["Episodes", "Episodes"]:
-        """(train, val), with floor(val_fraction x episodes) whole episodes in val; rows, if there are no episodes."""
+        """(train, val), with floor(val_fraction x episodes) whole episodes in val; rows, if there are no episodes.
+
+        Example:
+            >>> train, val = data.split(0.1, seed=0)
+            >>> train.num_episodes, val.num_episodes
+            (45, 5)
+        """
         if not 0 <= val_fraction < 1:
             raise ValueError(f"val_fraction must be at least 0 and below 1, got {val_fraction}.")
         order = np.random.default_rng(whole("seed", seed, least=0)).permutation(self.num_episodes or len(self))
@@ -275,7 +348,12 @@ class Episodes:
         return self._take(train, train), self._take(val, val)
 
     def top(self, fraction: float) -> "Episodes":
-        """The floor(fraction x episodes) episodes with the highest returns, and at least one, in their own order."""
+        """The floor(fraction x episodes) episodes with the highest returns, and at least one, in their own order.
+
+        Example:
+            >>> data.top(0.2).num_episodes
+            10
+        """
         if not 0 < fraction <= 1:
             raise ValueError(f"The top fraction must be above 0 and at most 1, got {fraction}.")
         self.require_episodes("Ranking by return")
@@ -285,14 +363,24 @@ class Episodes:
         return self.select(np.sort(np.argsort(-self.returns, kind="stable")[:count]))
 
     def with_env(self, env_id: "EnvLike", env_kwargs: Mapping[str, object] | None = None) -> "Episodes":
-        """The same steps for this env, which decides the kind of action and must fit them."""
+        """The same steps for this env, which decides the kind of action and must fit them.
+
+        Example:
+            >>> wb.Episodes.from_arrays(np.zeros((2, 4)), [0, 1]).with_env("CartPole-v1").env
+            'CartPole-v1'
+        """
         from workbench.data.envs.fitting import with_env
         from workbench.data.envs.source import EnvSource
 
         return with_env(self, EnvSource.of(env_id, env_kwargs))
 
     def fingerprint(self) -> str:
-        """A hash of all that decides training: not the name, the path, the notices or the successes."""
+        """A hash of all that decides training: not the name, the path, the notices or the successes.
+
+        Example:
+            >>> data.fingerprint() == data.select(range(50)).fingerprint()
+            True
+        """
         arrays = [getattr(self, name) for name in (*STEP_FIELDS, "successors")]
         splits = {name: members.tolist() for name, members in self.splits.items()}
         about = [self.classes, self.env, splits, [None if array is None else array.shape for array in arrays]]
@@ -312,6 +400,12 @@ class Episodes:
         return digest.hexdigest()
 
     def summary(self) -> dict[str, Any]:
+        """The data's sizes, env and mean return, as plain values for JSON.
+
+        Example:
+            >>> data.summary()["steps"]
+            3000
+        """
         returns = self.returns
         return {
             "steps": len(self),
@@ -330,31 +424,57 @@ class Episodes:
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a step, under the data's own names wherever `load_dataset` reads those back. It has no images."""
+        """A row a step, under the data's own names wherever `load_dataset` reads those back. It has no images.
+
+        Example:
+            >>> data.to_frame()[["episode", "obs_0", "action", "reward"]].shape
+            (3000, 4)
+        """
         from workbench.data.reading.frames import to_frame
 
         return to_frame(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz file that `load_dataset` reads back unchanged."""
+        """Write an .npz file that `load_dataset` reads back unchanged.
+
+        Example:
+            >>> data.save("demos.npz")
+        """
         from workbench.data.reading.formats.saved import write
 
         write(self, path)
 
-    def check(self) -> list["Finding"]:
-        """What in this data would spoil cloning, the serious findings first."""
+    def check(self) -> "Findings":
+        """What in this data would spoil cloning, the serious findings first.
+
+        Each finding has a `kind`, a `problem` and `advice`, and says whether it is `serious`.
+
+        Example:
+            >>> data.select([0, 0]).check()
+            Warning (few_episodes): Very few episodes: only 2. ...
+            Warning (duplicate_episodes): 1 duplicate episode: 1 = 0. ...
+        """
         from workbench.data.checks import check
 
         return check(self)
 
     def plot(self) -> np.ndarray:
-        """Returns, lengths, actions, observations and some frames, on a new pyplot figure. Returns its axes."""
+        """Returns, lengths, actions, observations and some frames, on a new pyplot figure. Returns its axes.
+
+        Example:
+            >>> axes = data.plot()
+        """
         from workbench.data.plots import plot
 
-        return plot(self)
+        return already_shown(plot(self))
 
     def overview(self) -> dict[str, str]:
-        """The summary in words, as the rows of a short table."""
+        """The summary in words, as the rows of a short table.
+
+        Example:
+            >>> data.overview()["action"]
+            'one of 0, 1, 2'
+        """
         rows = {"steps": f"{len(self):,}", "episodes": "none: bare (observation, action) pairs"}
         if self.num_episodes:
             lengths = " to ".join(f"{steps:,}" for steps in sorted({self.lengths.min(), self.lengths.max()}))
@@ -392,11 +512,17 @@ class Episodes:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
         rows = {"Episodes": self.name or "", **self.overview()}.items()
         body = "".join(f"<tr>{cell('th', key)}{cell('td', html.escape(text))}</tr>" for key, text in rows)
-        return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+        return LITERAL.format(f"<table>{body}</table>")
 
 
+@public
 def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
-    """Join datasets, given one by one or as a list. What only some of them have, such as rewards, is left out."""
+    """Join datasets, given one by one or as a list. What only some of them have, such as rewards, is left out.
+
+    Example:
+        >>> wb.concat(data, data.top(0.1)).num_episodes
+        55
+    """
     sets = [data for each in datasets for data in ([each] if isinstance(each, Episodes) else each)]
     if not sets or not all(isinstance(data, Episodes) for data in sets):
         raise ValueError("concat takes one or more Episodes. Load files with load_dataset first.")

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.data.pixels import are_fractions, to_frames
+from workbench.data.parts import Part
+from workbench.data.pixels import are_fractions, has_channels_first, to_frames
 
 BLOCK_BYTES = 2**25  # how much of an array is handled at once
 DIGEST = np.dtype("S16")
@@ -71,6 +72,7 @@ class Images:
     files: tuple[FrameFile, ...]
     rows: np.ndarray  # int64 [N]: each frame's place in the files, counted through them in turn
     is_fraction: bool = False  # whether the source had brightnesses from 0 to 1
+    channels_first: bool = False  # whether it had its channels first
 
     dtype = np.dtype(np.uint8)
     ndim = 4
@@ -98,6 +100,11 @@ class Images:
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
+
+    def part(self, is_key: bool = False) -> Part:
+        """The part of an observation that these frames are."""
+        shape = self.shape[1:]
+        return Part(shape, "image", is_key=is_key, is_fraction=self.is_fraction, channels_first=self.channels_first)
 
     def select(self, rows: np.ndarray) -> "Images":
         """These rows, still unread."""
@@ -129,7 +136,7 @@ def join_images(name: str, pieces: Sequence[Images]) -> Images:
     starts = np.cumsum([0, *(sum(file.count for file in piece.files) for piece in pieces[:-1])])
     rows = np.concatenate([piece.rows + start for piece, start in zip(pieces, starts, strict=True)])
     files = tuple(file for piece in pieces for file in piece.files)
-    return Images(files, rows, any(piece.is_fraction for piece in pieces))
+    return Images(files, rows, any(piece.is_fraction for piece in pieces), pieces[0].channels_first)
 
 
 class FrameWriter:
@@ -197,18 +204,19 @@ def store_images(name: str, blocks: Blocks, key: str | None = None) -> Images:
     note = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json" if key else None
     if note and (images := _recall(note)):
         return images
-    is_fraction = all(map(are_fractions, blocks()))
+    is_fraction, channels_first = all(map(are_fractions, blocks())), False
     with closing(FrameWriter()) as writer:
         for block in blocks():
+            channels_first = has_channels_first(block.shape[1:])
             for piece in in_blocks(block):
                 with _about(name):
                     writer.add(to_frames(piece, is_fraction))
         with _about(name):
-            images = replace(writer.finish(), is_fraction=is_fraction)
+            images = replace(writer.finish(), is_fraction=is_fraction, channels_first=channels_first)
     if note:
         (file,) = images.files
         with _writing():
-            note.write_text(json.dumps([file.path.name, file.count, file.shape, is_fraction]))
+            note.write_text(json.dumps([file.path.name, file.count, file.shape, is_fraction, channels_first]))
     return images
 
 
@@ -225,11 +233,11 @@ def _about(name: str) -> Iterator[None]:
 def _recall(note: Path) -> Images | None:
     """None if the note or its frames are missing or incomplete."""
     try:
-        name, count, shape, is_fraction = json.loads(note.read_bytes())
+        name, count, shape, is_fraction, channels_first = json.loads(note.read_bytes())
     except (OSError, ValueError):
         return None
     file = FrameFile(note.with_name(name), count, tuple(shape))
-    return Images((file,), np.arange(count), is_fraction) if file.is_whole() else None
+    return Images((file,), np.arange(count), is_fraction, channels_first) if file.is_whole() else None
 
 
 def cache_notice(images: Iterable[Images]) -> tuple[str, ...]:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from workbench.data.arrays import as_array, counted, listed
-from workbench.data.pixels import are_fractions, frame_shape, to_frames
+from workbench.data.pixels import are_fractions, frame_shape, has_channels_first, to_frames
 
 UNNAMED = "obs"  # the only part of an observation that is just a vector
 
@@ -23,6 +23,7 @@ class Part:
     start: int = 0  # the lowest of them
     is_key: bool = False  # whether its name is its key in the env's observation; nested keys are joined by "/"
     is_fraction: bool = False  # whether an image came as brightnesses from 0 to 1, and not as whole numbers
+    channels_first: bool = False  # whether it came with its channels first
 
     @property
     def size(self) -> int:
@@ -84,22 +85,14 @@ def parts_to_json(parts: Parts) -> list[dict[str, Any]]:
     entries = [{"name": name, **asdict(part), "shape": list(part.shape)} for name, part in parts.items()]
     for entry in entries:
         if entry["kind"] != "image":
-            del entry["is_fraction"]
+            del entry["is_fraction"], entry["channels_first"]
     return entries
 
 
 def parts_from_json(entries: list[dict[str, Any]]) -> dict[str, Part]:
-    return {
-        each["name"]: Part(
-            tuple(each["shape"]),
-            each["kind"],
-            each["count"],
-            each["start"],
-            each["is_key"],
-            bool(each.get("is_fraction")),
-        )
-        for each in entries
-    }
+    """Only the fields that a part has are taken, since the entries come from a file."""
+    keys = {each.name for each in fields(Part)} - {"shape"}
+    return {each["name"]: Part(tuple(each["shape"]), **{key: each[key] for key in keys & {*each}}) for each in entries}
 
 
 def leaves(nest: object, name: str = "") -> dict[str, Any]:
@@ -140,7 +133,7 @@ def _met(name: str, part: Part, offered: Part) -> Part:
     if part.kind == "image":
         if len(offered.shape) not in (2, 3) or frame_shape(offered.shape) != part.shape:
             raise ValueError(f"the env gives {in_words({name: offered})}, and the data has {in_words({name: part})}")
-        return replace(part, is_key=offered.is_key)
+        return replace(part, is_key=offered.is_key, channels_first=has_channels_first(offered.shape))
     if part.size != offered.size:
         sizes = f"{counted(offered.size, 'value')}, and the data's has {part.size:,}"
         raise ValueError(f"the env's observation {name} has {sizes}")

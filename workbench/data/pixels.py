@@ -14,12 +14,12 @@ def frame_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     """(height, width, channels), of an image that may be grey or have its channels first."""
     if len(shape) not in (2, 3) or not all(shape):
         raise ValueError(f"expected images of height x width, or of height x width x channels, got the shape {shape}")
-    if _has_channels_first(shape):
+    if has_channels_first(shape):
         return (*shape[1:], shape[0])
     return shape if len(shape) == 3 else (*shape, 1)
 
 
-def _has_channels_first(shape: tuple[int, ...]) -> bool:
+def has_channels_first(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[0] < min(shape[1:]) and shape[2] > (4 if shape[0] <= 4 else 2 * PICTURE_SIDE)
 
 
@@ -31,7 +31,7 @@ def are_fractions(values: np.ndarray) -> bool:
 def to_frames(images: np.ndarray, is_fraction: bool) -> np.ndarray:
     """[N, ...] -> uint8 [N, height, width, channels], from whole numbers up to 255 or from fractions up to 1."""
     shape = frame_shape(images.shape[1:])
-    if _has_channels_first(images.shape[1:]):
+    if has_channels_first(images.shape[1:]):
         images = np.moveaxis(images, 1, -1)
     if images.dtype.kind not in "biuf":
         raise ValueError(f"expected images of numbers, got {images.dtype}")

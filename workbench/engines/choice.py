@@ -8,6 +8,7 @@ from workbench.engines.compiled.originals import edited_originals
 from workbench.engines.engine import Engine, Task
 from workbench.engines.recipe import Recipe
 from workbench.models.signature import Signature
+from workbench.notebook.interrupts import aside
 
 EngineName = Literal["compiled", "torch"]
 
@@ -54,7 +55,7 @@ def load_engine(name: EngineName) -> None:
     if name == "compiled":
         from workbench.engines.compiled.kernel import load_kernel
 
-        load_kernel()
+        aside(load_kernel)  # Numba doesn't survive an interrupt while it compiles
 
 
 def reason_to_train_alone(task: Task) -> str | None:

@@ -6,13 +6,11 @@ from typing import Any
 from workbench.algorithms.learner import AlgoConfig
 from workbench.config.choices import choose
 from workbench.config.optimizer import OptimizerConfig
-from workbench.config.run import DatasetConfig, EvalConfig, RunConfig
+from workbench.config.run import GROUPS, DatasetConfig, EvalConfig, RunConfig
 from workbench.config.values import FindCode, OwnCode, checked
 from workbench.models.choices import head_config, network_config
 from workbench.models.heads.head import HeadConfig
 from workbench.models.networks.network import ModelConfig
-
-GROUPS = ("dataset", "algo", "model", "optimizer", "eval")
 
 
 class Recipe(RunConfig):
@@ -48,6 +46,6 @@ def make_recipe(config: Mapping[str, Any], find_code: FindCode) -> Recipe:
 
 
 def require_groups(config: Mapping[str, Any]) -> None:
-    for group in GROUPS:
+    for group in (*GROUPS, "eval"):
         if not isinstance(config.get(group), Mapping):
             raise ValueError(f"{group} must be a group of keys, got {config.get(group)!r}.")

@@ -27,6 +27,7 @@ from workbench.models.draws import Draws
 from workbench.models.networks.custom import Factory
 from workbench.models.networks.network import Network, Weights
 from workbench.models.signature import Signature
+from workbench.notebook.errors import public
 from workbench.runs import store
 from workbench.runs.code import fingerprint
 
@@ -41,8 +42,16 @@ if TYPE_CHECKING:
 AT_ONCE = 1024  # steps in one forward pass of `predict`: their activations stay in cache
 
 
+@public
 class Policy:
-    """Turns raw observations into actions in the data's own units. It doesn't clip them."""
+    """Turns raw observations into actions in the data's own units. It doesn't clip them.
+
+    `Run.policy` and `load_policy` give one. Calling a policy is the same as calling its `act`.
+
+    Example:
+        >>> policy = results.best().policy()
+        >>> action = policy([0.1, 0.0])
+    """
 
     takes_raw_observations = True  # so `collect` hands it an env's own, whose parts it then finds by name
 
@@ -71,6 +80,9 @@ class Policy:
 
         A policy that draws its actions then draws those that follow from `seed`, or without one goes on drawing.
         Parallel episodes take `seed`, `seed + 1` and so on, or a list with a seed for each.
+
+        Example:
+            >>> policy.reset(seed=0)
         """
         self._history.clear()
         self._planned.clear()
@@ -78,13 +90,22 @@ class Policy:
             self._draws = Draws(self._seed, [whole("seed", each, least=0) for each in np.ravel(seed).tolist()])
 
     def fresh(self) -> Policy:
-        """A policy with the same weights, which is in no episode."""
+        """A policy with the same weights, which is in no episode.
+
+        Example:
+            >>> other = policy.fresh()  # for a second robot
+        """
         return Policy(self._network, self.scales, self.signature, self._seed, self.encoder)
 
     def act(self, observation: object) -> Any:
         """The action for one observation, or for each of a batch (of parallel episodes, if it has a history or a plan).
 
         An observation is the env's own, a dict too, or the flat vector of its parts if none is an image.
+
+        Example:
+            >>> action = policy.act([0.1, 0.0])
+            >>> policy.act([[0.1, 0.0], [0.5, 0.2]]).shape
+            (2,)
         """
         values, images = separate(observation, self.signature.parts)
         batch = np.atleast_2d(values)
@@ -109,7 +130,7 @@ class Policy:
         if not self._planned:
             noise = self._draws.normal(len(batch), self._head.noise_size)
             if window.looks_back:
-                actions = self.decide_last(np.stack(self._history, axis=1), noise)
+                actions = self._decide_last(np.stack(self._history, axis=1), noise)
             else:
                 actions = self.decide(batch, noise=noise)
             self._planned.extend(actions.swapaxes(0, 1)[: window.execute] if window.chunk > 1 else [actions])
@@ -120,6 +141,10 @@ class Policy:
 
         `observations` has an axis of steps where the policy looks back, and `positions` picks one of a sequence's.
         The features of any images follow each observation's values. `noise` is standard normal, [batch, noise_size].
+
+        Example:
+            >>> policy.decide(data.observations[:5]).shape
+            (5,)
         """
         window, space = self._window, self.signature.actions
         inputs = self.scales.observations(observations)
@@ -139,13 +164,19 @@ class Policy:
             actions = actions.reshape(*actions.shape[:-1], window.chunk, space.size)
         return self.scales.raw_actions(actions)
 
-    def decide_last(self, episodes: Array, noise: Array) -> Array:
+    def _decide_last(self, episodes: Array, noise: Array) -> Array:
         """`decide` at the last step of episodes so far, [batch, steps, obs_dim]."""
         rows, positions = self.last_window(episodes)
         return self.decide(episodes[:, rows], positions, noise)
 
     def last_window(self, episodes: Array) -> tuple[Array, Array | None]:
-        """The steps that are seen at the last of episodes so far, [batch, steps, ...], and `decide`'s positions."""
+        """The steps that are seen at the last of episodes so far, [batch, steps, ...], and `decide`'s positions.
+
+        Example:
+            >>> rows, positions = policy.last_window(data.observations[None, :5])
+            >>> rows
+            array([4])
+        """
         xp = library(episodes)
         step = xp.full((1,), episodes.shape[1] - 1)
         first = xp.zeros_like(step)
@@ -158,7 +189,12 @@ class Policy:
         """The action that the policy would take at each step; a discrete one as its index in the training data.
 
         Of a chunk, this is the first action. Any draws follow from the run's seed.
+
+        Example:
+            >>> accuracy = (policy.predict(data) == data.actions).mean()
         """
+        if not self.encoder and episodes.images and self.signature.obs_dim > episodes.obs_dim:
+            episodes = episodes.flattened()  # as it was for training
         images, window = self._own_images(episodes), self._window
         observations = self._with_features(self._in_own_order(episodes), images)
         if window.looks_back:
@@ -178,7 +214,12 @@ class Policy:
         return np.concatenate(blocks)
 
     def play(self, env: EnvSource, seeds: Sequence[int], keep: bool = False) -> Iterator[Rollout]:
-        """An episode for each seed, played by a copy of the policy. With `keep`, each has all of its steps."""
+        """An episode for each seed, played by a copy of the policy. With `keep`, each has all of its steps.
+
+        Example:
+            >>> [len(episode.rewards) for episode in policy.play(data.env_source, seeds=[0, 1])]
+            [60, 60]
+        """
         player, raw = self.fresh(), self.encoder is not None
         act = player.act if raw else player._act
         return play(env, act, seeds, parts=self.signature.parts, reset=player.reset, keep=keep, raw=raw)
@@ -189,6 +230,10 @@ class Policy:
         """A row an episode: its `return`, `max_reward`, `length`, `success`, and any `metrics` of your own.
 
         Episode i resets with `seed + i`. A metric is a function of one episode, as in `eval.metrics`.
+
+        Example:
+            >>> policy.evaluate(episodes=3, seed=7).index.tolist()
+            [7, 8, 9]
         """
         import pandas as pd
 
@@ -197,18 +242,31 @@ class Policy:
         return pd.DataFrame(episode_table(rollouts, metrics), pd.Index(seeds, name="seed"))
 
     def rollout(self, env: EnvLike | None = None, seed: int = 0) -> Animation:
-        """One episode in the env, as an animation that a notebook shows."""
+        """One episode in the env, as an animation that a notebook shows.
+
+        Example:
+            >>> policy.rollout(seed=0).save("slalom.gif")
+        """
         from workbench.data.envs.animation import animate
 
         return animate(self._fitting(env), self, seed)
 
     def fitting_env(self, env: EnvLike | None = None) -> EnvLike:
-        """`env`, or else the whole env that the data came from, once it is seen to fit. `collect` takes it."""
+        """`env`, or else the whole env that the data came from, once it is seen to fit. `collect` takes it.
+
+        Example:
+            >>> wb.collect(policy.fitting_env(), policy, episodes=2).num_episodes
+            2
+        """
         source = self._fitting(env)
         return source.name if source.is_bare_id else source
 
     def export(self, path: str | Path, clip: bool = False) -> Path:
-        """Write the policy, normalisation included, as an ONNX model. With `clip`, its actions keep to their bounds."""
+        """Write the policy, normalisation included, as an ONNX model. With `clip`, its actions keep to their bounds.
+
+        Example:
+            >>> path = policy.export("policy.onnx")
+        """
         from workbench.models.export import export
 
         return export(self, Path(path), clip)
@@ -264,6 +322,7 @@ def split_policy_arrays(arrays: store.Arrays) -> tuple[Weights, Scales]:
     return weights, Scales(**{name: array for name, array in arrays.items() if not name.startswith("network.")})
 
 
+@public
 def load_policy(
     run_dir: str | Path, model: Factory | None = None, env: EnvLike | None = None, encoder: EncoderFactory | None = None
 ) -> Policy:
@@ -271,6 +330,9 @@ def load_policy(
 
     The store holds no code. So a model of your own needs its factory as `model`, and an encoder as `encoder`. To play
     in an env that is made by code of your own, the policy needs that as `env`.
+
+    Example:
+        >>> policy = wb.load_policy(results.best().path)
     """
     record = store.read_run(Path(run_dir).expanduser())
     info = record.about
@@ -295,7 +357,7 @@ def load_policy(
     ):
         warnings.warn(
             f"The model, or a value that it uses, isn't what trained {record.path}, so the policy may act otherwise.",
-            stacklevel=2,
+            stacklevel=3,
         )
     weights, scales = split_policy_arrays(store.read_policy(record.path, info))
     signature = Signature.from_json(info.policy)

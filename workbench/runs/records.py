@@ -79,8 +79,10 @@ class Record:
 
     @property
     def status(self) -> Status:
+        """One of "running", "done", "failed" and "diverged". An interrupted run stays "running"."""
         return self.info["status"]
 
     @property
     def data(self) -> DataSummary:
+        """The data that the run was given, and the sizes of its splits."""
         return DataSummary.model_validate(self.info["data"])

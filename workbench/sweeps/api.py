@@ -1,11 +1,15 @@
 """`wb.sweep`."""
 
+import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.analysis.results import Results
 from workbench.analysis.views.live import LiveCurves
+from workbench.config.defaults import keyword_defaults
+from workbench.notebook.errors import public
+from workbench.notebook.interrupts import whole_imports
 from workbench.runs.records import Record
 from workbench.sweeps.command import Command
 from workbench.sweeps.execute import execute, failures
@@ -14,13 +18,29 @@ from workbench.sweeps.hydra.keywords import Keywords
 from workbench.sweeps.plan import Planner
 
 
+@public
 def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Results:
-    """Train every combination of the settings, less those that are already in the store.
+    """Train every combination of the settings, less those that are already in the store, and return the `Results`.
 
-    Strings are Hydra overrides, as in `"optimizer.lr=1e-3,3e-4"`. A keyword whose value is a list or a range is an
-    axis, and any other a setting. `dataset=` may be data in memory, `model=` a function `(obs_dim, outputs) ->
-    nn.Module` and `algo=` a class; a dict of such objects is an axis, labelled by its keys. `config_dir` adds a
-    folder of your own configs. `max_seeds=20` goes on adding seeds to the settings that are still tied.
+    A keyword whose value is a list or a range is an axis of the sweep, and any other is a fixed setting. Strings are
+    Hydra overrides. A dotted key is given as a string, or in a dict for its group. The common ones, with defaults:
+
+        optimizer.lr=0.001            optimizer.schedule=constant    optimizer.weight_decay=0.0
+        model.hidden=[64,64]          model.activation=tanh          model.dropout=0.0
+        model.head=deterministic      model.history=1                model.chunk=1
+        dataset.env=null              dataset.max_episodes=null      dataset.top_fraction=1.0
+        eval.episodes=10              eval.every=0                   eval.seed=1000
+
+    `dataset` is `Episodes`, a path or a built-in's name. `model` is "mlp", "gru" or a function `(obs_dim, outputs) ->
+    nn.Module`. `algo` is "bc", "dagger", "iql", "td3bc" or a class. A dict of such objects is an axis, labelled by its
+    keys. `optimizer` is "adam", "adamw", "sgd" or "rmsprop". `objective` names the metric to rank by, and `max_seeds`
+    adds seeds to the settings that are still tied. Runs are kept in `<output_dir>/<name>`, so a sweep that was stopped
+    resumes. `config_dir` adds a folder of your own configs. docs/config.md describes every key.
+
+    Example:
+        >>> results = wb.sweep("optimizer.lr=1e-3,1e-2", dataset="slalom", model={"hidden": [32]}, seed=range(3))
+        >>> len(results), results.varied
+        (6, ['optimizer.lr'])
     """
     if wrong := [text for text in overrides if not isinstance(text, str)]:
         raise ValueError(f"Overrides are text, got {type(wrong[0]).__name__}. Pass it by name, as in dataset=data.")
@@ -30,25 +50,48 @@ def sweep(*overrides: str, config_dir: str | None = None, **axes: Any) -> Result
     def watch(read: Callable[[], list[Record]]) -> None:
         live.update(lambda: Results(read()))
 
-    with Keywords() as keywords:
-        keywords.callback(live.close)
-        texts = [*keywords.overrides(axes), *overrides]
-        planner = Planner(keywords.objects, command.text)
-        records = execute(Composer(config_dir), texts, True, planner, watch)
+    try:
+        with whole_imports(), Keywords() as keywords:
+            keywords.callback(live.close)
+            texts = [*keywords.overrides(axes), *overrides]
+            planner = Planner(keywords.objects, command.text)
+            records = execute(Composer(config_dir), texts, True, planner, watch)
+    except KeyboardInterrupt as stop:
+        sentences = ["Stopped.", str(stop), "Run the cell again, and the sweep resumes."]
+        raise KeyboardInterrupt(" ".join(filter(None, sentences))) from None
     for folder in {record.path.parents[1] for record in records}:
         command.keep_data(folder)
+    _report_failures(records)
+    return _results(records, planner)
+
+
+def _report_failures(records: Sequence[Record]) -> None:
     if records and all(record.status == "failed" for record in records):
         first = records[0].about
-        error = (ValueError if str(first.error).startswith(("ValueError", "EnvError")) else RuntimeError)(
-            failures(records)
-        )
-        error.add_note(first.traceback or "")
+        kind = ValueError if str(first.error).startswith(("ValueError", "EnvError")) else RuntimeError
+        error = kind(failures(records))
+        if first.traceback:
+            error.add_note(first.traceback)
         raise error
     if trouble := failures(records):
-        warnings.warn(trouble, stacklevel=2)
+        warnings.warn(trouble, stacklevel=4)
+
+
+def _results(records: Sequence[Record], planner: Planner) -> Results:
+    """With the user's own code, which the store doesn't hold."""
     own = {run_id: dict(run.recipe.model) for run_id, run in planner.planned.items()}
     models = {run_id: keys["factory"].value for run_id, keys in own.items() if "factory" in keys}
     encoders = {run_id: keys["encoder"].value for run_id, keys in own.items() if keys["encoder"]}
     envs = {run_id: env for run_id, run in planner.planned.items() if (env := run.data.env_source) and env.pin}
     metrics = {run_id: run.recipe.eval.functions() for run_id, run in planner.planned.items()}
     return Results(records, models, envs, metrics, encoders)
+
+
+def _signature() -> inspect.Signature:
+    """What Tab and Shift-Tab show. Only the keywords that are really passed override the config files."""
+    overrides, config_dir, axes = inspect.signature(sweep).parameters.values()
+    keys = [inspect.Parameter(key, config_dir.kind, default=value) for key, value in keyword_defaults().items()]
+    return inspect.signature(sweep).replace(parameters=[overrides, *keys, config_dir, axes])
+
+
+vars(sweep)["__signature__"] = _signature()

@@ -1,14 +1,12 @@
 """Keys that only some choices of a group have. Each goes to the runs that obey it, and stays out of the others."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from workbench.config.run import Config
 from workbench.config.values import Keys
 from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe, algo_kind, require_groups
 from workbench.models.choices import head_defaults, network_kind
-
-Config = dict[str, Any]  # a run's plain values, as Hydra composes them and config.yaml holds them
 
 
 def without_others_keys(configs: Sequence[Config]) -> list[Config]:

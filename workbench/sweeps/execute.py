@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from workbench.config.run import Config
 from workbench.engines.choice import load_engine
 from workbench.runs import store
 from workbench.runs.records import Record
 from workbench.runs.sweep import open_sweep
 from workbench.sweeps import reruns
-from workbench.sweeps.choices import Config
 from workbench.sweeps.cost import free_memory
 from workbench.sweeps.hydra.compose import Composer
 from workbench.sweeps.hydra.launchers import Launcher, find_launcher
@@ -19,7 +19,7 @@ from workbench.sweeps.hydra.search import search
 from workbench.sweeps.hydra.settings import chooses_its_own_runs
 from workbench.sweeps.jobs import START_SECONDS, Job, cores, make_jobs
 from workbench.sweeps.plan import PlannedRun, Planner
-from workbench.sweeps.progress import Progress
+from workbench.sweeps.progress import Progress, how_far
 from workbench.sweeps.seeds import check_limit, further_runs
 from workbench.sweeps.threads import Threads
 from workbench.sweeps.train import Tick, train_job
@@ -35,6 +35,16 @@ def execute(
     multirun: bool,
     planner: Planner,
     watch: Watcher | None = None,
+) -> list[Record]:
+    """An interrupt is raised again with a message that says how far the sweep got."""
+    try:
+        return _execute(composer, overrides, multirun, planner, watch)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(how_far([reruns.staged(run) for run in planner.planned.values()])) from None
+
+
+def _execute(
+    composer: Composer, overrides: Sequence[str], multirun: bool, planner: Planner, watch: Watcher | None
 ) -> list[Record]:
     master = composer.master(overrides, multirun)
     if chooses_its_own_runs(master):
@@ -105,9 +115,12 @@ def train_configs(
 
 
 def _records_so_far(runs: Sequence[PlannedRun]) -> list[Record]:
-    """The runs that have started, under the labels that this sweep gave them."""
-    configs = {run.path: run.config for run in _once(runs) if run.path.exists()}
-    return [replace(record, config=configs[record.path]) for record in store.read_runs(configs)]
+    """Under the labels that this sweep gave them. Those yet to start count, so that no setting changes its colour."""
+    started = {record.path: record for record in store.read_runs(run.path for run in runs if run.path.exists())}
+    return [
+        replace(started.get(run.path) or Record(run.path, {}, run.info.model_dump(), []), config=run.config)
+        for run in _once(runs)
+    ]
 
 
 def failures(records: Sequence[Record]) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from workbench.config.metrics import METRICS, describe
+from workbench.config.mistakes import did_you_mean
 from workbench.config.needs import Needs
-from workbench.data.arrays import listed
 from workbench.data.episodes import Episodes
 from workbench.engines.recipe import Recipe
 
@@ -49,10 +49,6 @@ def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
 
 def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     """The first need that the data doesn't meet, in words."""
-    if needs.transitions and data.images:
-        return f"learns values from pairs of observation vectors, and {name} has the images {listed(data.images)}"
-    if needs.vectors and data.images:
-        return f"keeps the observations that it gathers as vectors, and {name} has the images {listed(data.images)}"
     if needs.continuous_actions and data.action_kind != "continuous":
         return f"needs continuous actions, and {name}'s are discrete"
     if needs.discrete_actions and data.action_kind == "continuous":
@@ -78,18 +74,20 @@ def _check_window(recipe: Recipe, data: Episodes) -> None:
             raise ValueError(f"model.{key}={length} is longer than any episode of {recipe.dataset.name}. Lower it.")
 
 
-def check_objective(recipe: Recipe, val: Episodes, has_rollouts: bool) -> None:
+def check_objective(recipe: Recipe, val: Episodes, has_env: bool) -> None:
     """Refuse an objective, or metrics of the user's own, that the run would never measure."""
     own, objective = recipe.eval.metrics or {}, recipe.objective
-    if own and not has_rollouts and recipe.eval.episodes:
+    if own and not has_env and recipe.eval.episodes:
         raise ValueError("eval.metrics are measured in rollouts, and the data has no env here. Set dataset.env.")
     if objective is None:
         return
     known = [*METRICS, *own, *(recipe.algo.metrics or ())]
     if objective not in known and recipe.algo.metrics is not None:
-        raise ValueError(f"objective={objective} isn't a metric. These are: {', '.join(known)}.")
-    if describe(objective, own).from_rollouts and not has_rollouts:
-        raise ValueError(f"objective={objective} needs rollouts. Set dataset.env, and eval.episodes above 0.")
+        hint = did_you_mean(objective, known)
+        raise ValueError(f"objective={objective} isn't a metric.{hint} These are: {', '.join(known)}.")
+    if describe(objective, own).from_rollouts and not (has_env and recipe.eval.episodes):
+        lacking = ["dataset.env"] * (not has_env) + ["eval.episodes above 0"] * (not recipe.eval.episodes)
+        raise ValueError(f"objective={objective} needs rollouts. Set {' and '.join(lacking)}.")
     if objective.startswith("val_") and objective in METRICS and not len(val):
         raise ValueError(f"objective={objective} needs held-out data, and there is none. Raise val_fraction.")
 

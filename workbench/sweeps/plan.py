@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.config.run import DatasetConfig
+from workbench.config.run import Config, DatasetConfig
 from workbench.config.values import OwnCode
 from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
 from workbench.data.episodes import Episodes
@@ -21,7 +21,7 @@ from workbench.runs import package
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
 from workbench.runs.records import DataSummary, RunInfo
-from workbench.sweeps.choices import Config, without_idle_keys, without_others_keys
+from workbench.sweeps.choices import without_idle_keys, without_others_keys
 from workbench.sweeps.cost import Cost
 from workbench.sweeps.fit import check_device, check_fit, check_objective
 from workbench.sweeps.own_code import CodeFinder, Objects
@@ -64,6 +64,7 @@ class Planner:
         self._code = CodeFinder(objects, self.notify)
         self._datasets: dict[str, Episodes] = {}
         self._data_fingerprint, self._start = functools.cache(Episodes.fingerprint), functools.cache(Start.read)
+        self._flattened = functools.cache(Episodes.flattened)
         self._split, self._env = functools.cache(self._describe), functools.cache(self._find_env)
 
     def plan(self, configs: Sequence[Config]) -> list[PlannedRun]:
@@ -89,6 +90,9 @@ class Planner:
         recipe = make_recipe(asked, self._code.find)
         check_device(recipe.device)
         read = self._read(recipe.dataset)
+        if read.images and (recipe.algo.needs.vectors or recipe.algo.needs.transitions):
+            read = self._flattened(read)
+            self.notify(f"algo={recipe.algo.name} has no encoder, so it reads each image as a vector of its pixels.")
         config, notices = without_idle_keys(asked, recipe, read)
         self.notify(*notices)
         start = None
@@ -101,7 +105,7 @@ class Planner:
 
         gathering = recipe.algo.gathering
         env = self._env(read) if recipe.eval.episodes or gathering else None
-        check_objective(recipe, split.val, has_rollouts=bool(env and recipe.eval.episodes))
+        check_objective(recipe, split.val, has_env=bool(read.env_source and read.env_source.pin))
         if gathering and env is None:
             raise ValueError(f"algo={recipe.algo.name} plays in an env, and the data has none. Set dataset.env.")
         if read.env and env is None:  # so that the run isn't taken for one with rollouts, once the env is installed

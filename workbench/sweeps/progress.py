@@ -1,13 +1,16 @@
 """One bar for a whole sweep. It reads the store, so it works wherever the runs train."""
 
+import json
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Self
 
 from tqdm.auto import tqdm
 
+from workbench.data.arrays import counted
+from workbench.notebook.display import kernel
 from workbench.runs import store
 from workbench.sweeps.plan import PlannedRun
 
@@ -16,9 +19,9 @@ class Progress:
     def __init__(self, runs: Sequence[PlannedRun], also: Callable[[], None] | None) -> None:
         self._files = {run.path / store.EPOCHS: (0, 0) for run in runs}  # the size last seen, and its epochs
         self._also, self._due = also, 0.0
-        shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+        shown = sys.stderr.isatty() or kernel() is not None
         total = sum(run.recipe.epochs for run in runs)
-        label = f"{len(runs)} run{'s' * (len(runs) != 1)}"
+        label = counted(len(runs), "run")
         self._bar = tqdm(total=total, initial=self._epochs(), desc=label, unit="epoch", smoothing=0, disable=not shown)
 
     def tick(self) -> None:
@@ -43,3 +46,17 @@ class Progress:
                     content = file.read_bytes()
                     self._files[file] = len(content), content.count(b"\n") - 1
         return sum(epochs for _, epochs in self._files.values())
+
+
+def how_far(runs: Collection[PlannedRun]) -> str:
+    """What the store holds of a sweep that was stopped."""
+    finished = epochs = 0
+    for run in runs:
+        with suppress(*store.DAMAGE):
+            is_over = json.loads((run.path / store.INFO).read_bytes())["status"] in ("done", "diverged")
+            finished += is_over
+            epochs += run.recipe.epochs if is_over else len(store.read_epochs(run.path))
+    if not epochs:
+        return "No epoch had been saved yet."
+    total = sum(run.recipe.epochs for run in runs)
+    return f"{finished:,} of {counted(len(runs), 'run')} had finished, and {epochs:,} of {total:,} epochs are saved."

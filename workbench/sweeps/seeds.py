@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from workbench.config.run import Config
 from workbench.runs.records import Record
-from workbench.sweeps.choices import Config
 from workbench.sweeps.plan import PlannedRun
 
 

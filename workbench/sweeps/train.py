@@ -16,6 +16,7 @@ from workbench.data.envs.loop import EnvError
 from workbench.engines.choice import load_engine, open_engine, reason_to_train_alone
 from workbench.engines.engine import Engine
 from workbench.models.policy import policy_arrays
+from workbench.notebook.errors import is_refusal
 from workbench.runs.carrying import leave_state, shorter_run
 from workbench.runs.files import WriteError
 from workbench.runs.folder import Progress, RunWriter, read_progress
@@ -164,9 +165,10 @@ def _end(cohort: Cohort, engine: Engine, run: int, member: _Member) -> None:
 
 
 def _fail(stack: Sequence[_Member], error: Exception) -> None:
+    frames = None if is_refusal(error) else "".join(traceback.format_exception(error))
     for member in stack:
         if member.writer.is_open:
-            member.writer.fail(_summary(error), "".join(traceback.format_exception(error)))
+            member.writer.fail(_summary(error), frames)
 
 
 def _summary(error: Exception) -> str:

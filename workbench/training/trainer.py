@@ -15,6 +15,7 @@ from workbench.data.arrays import whole
 from workbench.data.demonstrations import Demonstrations
 from workbench.engines.pytorch.epoch import run_epoch
 from workbench.models.randomness import seeded
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,8 +23,16 @@ if TYPE_CHECKING:
 ForwardFn = Callable[[nn.Module, Tensor], Tensor]
 
 
+@public
 @dataclass(frozen=True)
 class BcConfig:
+    """How `BcTrainer` trains. The seed decides the shuffles and any dropout.
+
+    Example:
+        >>> wb.BcConfig(learning_rate=3e-3, epochs=5)
+        BcConfig(learning_rate=0.003, batch_size=64, epochs=5, seed=0)
+    """
+
     learning_rate: float = 1e-3  # of the default optimizer; one that is passed in keeps its own
     batch_size: int = 64
     epochs: int = 10
@@ -39,13 +48,27 @@ class BcConfig:
 
 @dataclass(frozen=True)
 class BcEpochStats:
-    """Means over examples, from the forward passes that were trained on. Continuous actions have NaN accuracy."""
+    """Means over examples, from the forward passes that were trained on. Continuous actions have NaN accuracy.
+
+    Example:
+        >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+        >>> trainer.train_epoch(data.demonstrations())
+        BcEpochStats(loss=..., accuracy=...)
+    """
 
     loss: float
     accuracy: float
 
 
+@public
 class BcTrainer:
+    """Clones `Demonstrations` into any torch module, by default with Adam. It normalises nothing and writes no files.
+
+    Example:
+        >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+        >>> epochs = trainer.fit(data.demonstrations())
+    """
+
     def __init__(self, config: BcConfig, policy: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
         self.config, self.policy = config, policy
         self.optimizer = optimizer or torch.optim.Adam(policy.parameters(), lr=config.learning_rate)
@@ -54,14 +77,23 @@ class BcTrainer:
 
     @property
     def total_steps(self) -> int:
+        """How many updates it has made."""
         return self._steps
 
     @property
     def total_epochs(self) -> int:
+        """How many epochs it has trained."""
         return self._epochs
 
     def train_epoch(self, demos: Demonstrations, forward_fn: ForwardFn | None = None) -> BcEpochStats:
-        """One pass in a fresh order. `forward_fn(policy, obs)` picks the logits, by default `policy(obs)`."""
+        """One pass in a fresh order. `forward_fn(policy, obs)` picks the logits, by default `policy(obs)`.
+
+        Example:
+            >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+            >>> loss = trainer.train_epoch(data.demonstrations()).loss
+            >>> trainer.total_steps
+            47
+        """
         if not isinstance(demos, Demonstrations):
             raise ValueError(f"Expected Demonstrations, got {type(demos).__name__}. Episodes has .demonstrations().")
         if demos.is_empty:
@@ -103,7 +135,13 @@ class BcTrainer:
         return BcEpochStats(float(means["loss"]), float(means.get("accuracy", math.nan)))
 
     def fit(self, demos: Demonstrations, forward_fn: ForwardFn | None = None) -> "pd.DataFrame":
-        """`config.epochs` more epochs, a row each."""
+        """`config.epochs` more epochs, a row each.
+
+        Example:
+            >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+            >>> list(trainer.fit(data.demonstrations()))
+            ['epoch', 'step', 'loss', 'accuracy']
+        """
         import pandas as pd
 
         rows = []
@@ -113,12 +151,26 @@ class BcTrainer:
         return pd.DataFrame(rows)
 
     def state_dict(self) -> dict[str, Any]:
-        """A snapshot, which further training leaves as it is."""
+        """A snapshot, which further training leaves as it is.
+
+        Example:
+            >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+            >>> torch.save(trainer.state_dict(), "trainer.pt")
+        """
         state = {"policy": self.policy.state_dict(), "optimizer": self.optimizer.state_dict()}
         counters = {"format": 1, "total_steps": self._steps, "total_epochs": self._epochs}
         return {**copy.deepcopy(state), **counters, "generator": self._generator.get_state()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go back to a snapshot: its weights, optimizer, counters and randomness.
+
+        Example:
+            >>> trainer = wb.BcTrainer(wb.BcConfig(epochs=2), torch.nn.Linear(2, 3))
+            >>> snapshot, epochs = trainer.state_dict(), trainer.fit(data.demonstrations())
+            >>> trainer.load_state_dict(snapshot)
+            >>> trainer.total_epochs
+            0
+        """
         self.policy.load_state_dict(state["policy"])
         self.optimizer.load_state_dict(copy.deepcopy(state["optimizer"]))
         self._generator.set_state(state["generator"].cpu())

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from workbench.analysis.frames import number
-from workbench.analysis.views.colors import PALETTE
-from workbench.analysis.views.style import INK, Panels, cells_size, draw_cells, panels, plain
+from workbench.analysis.views.colors import INK, PALETTE
+from workbench.analysis.views.style import Panels, cells_size, draw_cells, panels, plain
 
 MOST_COLUMNS, MOST_POINTS = 4, 5000
 

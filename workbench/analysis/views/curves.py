@@ -1,5 +1,7 @@
 """Learning curves: a line a setting, with a band over its seeds."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,42 +9,37 @@ from matplotlib.ticker import MaxNLocator
 
 from workbench.analysis.frames import Keys
 from workbench.analysis.results import Results
-from workbench.analysis.settings import references, spell
-from workbench.analysis.views.layout import Layout, fit_scores, left_out
-from workbench.analysis.views.style import Panels, mark, plain
-from workbench.config.metrics import Scale
+from workbench.analysis.views.grid import Grid, dodged, left_out
+from workbench.analysis.views.layout import DASHES, Layout, curve_units
+from workbench.analysis.views.style import Panels, plain
 
-TASK, LOSS = ["env", "action_kind"], ["algo", "algo.loss", "model.head", "objective_code"]
 MOST_BANDS = 10
+ROOM = 140  # points that a panel's single scores may spread over
 
 
 def draw_curves(results: Results, table: pd.DataFrame, x: str, color: Keys, facet: Keys, ax: Panels) -> np.ndarray:
     """Draw `Results.curves`, and return the axes."""
-    units = {metric: _units(results, metric) for metric in table["metric"].cat.categories}
-    layout = Layout.choose(results.runs, results.varied, max(units.values(), key=len), color, facet)
+    layout = Layout.of_curves(results, table["metric"].cat.categories, color, facet)
     banded = results.runs["setting"].groupby(layout.columns, observed=True).nunique().max() <= MOST_BANDS
     if not banded:
         table = table.assign(min=table["mean"], max=table["mean"])
-    kept = _kept_early(results.epochs)
-    axes = layout.grid(list(units), "updates" if x == "step" else x, _caption(results, table, banded, kept), ax)
-    for panel, metric, points, runs in layout.cells(axes, table):
-        _draw_lines(panel, points, x, layout, banded)
-        marked = kept[kept["run_id"].isin(runs["run_id"])].dropna(subset=metric)
-        if len(marked):
-            colors = [layout.looks[setting][0] for setting in marked["setting"]]
-            panel.scatter(marked[x], marked[metric], 18, colors, marker="D", ec="white", lw=0.6, zorder=3, label="kept")
-        span = points if units[metric] else table[table["metric"] == metric]  # panels in one unit share their axes
+    has_dots = (table.groupby(["metric", "setting"], observed=True).size() == 1).any()
+    marked, kept = len(layout.styles) > (1 if has_dots else len(DASHES)), _kept_early(results.epochs)
+    grid = Grid(layout, table, results.varied, marked, ax)
+    grid.label("updates" if x == "step" else x, _caption(results, table, banded, kept))
+    for cell in grid.cells():
+        panel, metric = cell.panel, cell.metric
+        _draw_lines(panel, cell.points, x, layout, banded, marked)
+        ends = kept[kept["setting"].isin(cell.points["setting"])].dropna(subset=metric)
+        if len(ends) and cell.points["setting"].duplicated().any():
+            colors = [layout.looks[setting].color for setting in ends["setting"]]
+            panel.scatter(ends[x], ends[metric], 18, colors, marker="D", ec="white", lw=0.6, zorder=3, label="kept")
+        # Panels in one unit share their axes.
+        span = cell.points if curve_units(results, metric) else table[table["metric"] == metric]
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=x != "seconds", steps=[1, 2, 5, 10], min_n_ticks=1))
         panel.update_datalim([(span[x].min(), 0), (span[x].max(), 0)], updatey=False)
-        fit_scores(panel, span["min"].min(), span["max"].max(), results.describe(metric))
-        mark(panel, references(runs, results.varied, metric))
-    return axes
-
-
-def _units(results: Results, metric: str) -> list[str]:
-    """The keys whose groups share no axis: those of another task, or for a loss, of another loss."""
-    is_loss = results.describe(metric).scale in (Scale.HELD_OUT_LOSS, Scale.TRAINING_LOSS)
-    return spell(results.runs, results.varied, TASK + LOSS if is_loss else TASK)
+        cell.fit(span["min"].min(), span["max"].max(), results.describe(metric))
+    return grid.axes
 
 
 def _kept_early(epochs: pd.DataFrame) -> pd.DataFrame:
@@ -65,11 +62,18 @@ def _caption(results: Results, table: pd.DataFrame, banded: bool, kept: pd.DataF
     return " ".join([*sentences, left_out(results.runs)])
 
 
-def _draw_lines(ax: Axes, points: pd.DataFrame, x: str, layout: Layout, banded: bool) -> None:
+def _draw_lines(ax: Axes, points: pd.DataFrame, x: str, layout: Layout, banded: bool, marked: bool) -> None:
+    """A score that was measured only once, as a return usually is, is a dot with a bar."""
     xs, mean, low, high = points[[x, "mean", "min", "max"]].to_numpy().T
-    for setting, rows in points.groupby("setting", sort=False).indices.items():
-        (color, dash), marker = layout.looks[setting], "o" if len(rows) == 1 else ""
-        width = 1.7 if banded else 1
-        ax.plot(xs[rows], mean[rows], color=color, ls=dash, lw=width, marker=marker, label=plain(setting))
-        if banded:
-            ax.fill_between(xs[rows], low[rows], high[rows], color=color, alpha=0.17, lw=4 if marker else 0)
+    lines = points.groupby("setting", sort=False).indices
+    for index, setting in enumerate(sorted(lines, key=list(layout.looks).index)):
+        (color, dash, marker), rows = layout.looks[setting], lines[setting]
+        style: dict[str, Any] = {"color": color, "ls": dash, "lw": 1.7 if banded else 1, "label": plain(setting)}
+        if len(rows) > 1:
+            ax.plot(xs[rows], mean[rows], marker=marker if marked else "", ms=4, markevery=0.25, **style)
+            if banded:
+                ax.fill_between(xs[rows], low[rows], high[rows], color=color, alpha=0.17, lw=0)
+        else:
+            (dot,) = ax.plot(xs[rows], mean[rows], marker=marker, **style)
+            for artist in (dot, ax.vlines(xs[rows], low[rows], high[rows], color=color, alpha=0.3, lw=4)):
+                artist.set_transform(dodged(ax, index, len(lines), ROOM if np.ptp(xs) == 0 else 0))

@@ -1,6 +1,5 @@
 """Curves that grow in a notebook while a sweep trains. They are plain SVG: Matplotlib would eat the time budget."""
 
-import sys
 import time
 from collections.abc import Callable
 from html import escape
@@ -10,22 +9,23 @@ import numpy as np
 
 from workbench.analysis.frames import number
 from workbench.analysis.results import Results
-from workbench.analysis.views.colors import PALETTE
-from workbench.analysis.wording import LITERAL
+from workbench.analysis.views.colors import INK
+from workbench.analysis.views.layout import Layout, Look
+from workbench.notebook.display import LITERAL, kernel
 
 if TYPE_CHECKING:
     from IPython.display import DisplayHandle
 
 BUDGET = 0.05  # of the time elapsed
 WIDTH, HEIGHT, LEFT, TOP = 230, 150, 62, 24  # of a panel, in pixels
+DASH_ARRAYS = {"-": "none", "--": "6 5", ":": "0.5 4", "-.": "8 4 0.5 4"}
 
 
 class LiveCurves:
     """Shows a sweep's curves below the cell that runs it. Outside a Jupyter kernel it does nothing."""
 
     def __init__(self) -> None:
-        ipython = sys.modules.get("IPython")
-        self._active = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+        self._active = kernel() is not None
         self._handle: DisplayHandle | None = None
         self._start = time.perf_counter()
         self._spent, self._last = 0.0, 0.08  # seconds on all frames, and on the last; a guess until there is one
@@ -56,20 +56,33 @@ class LiveCurves:
 
 
 def frame(results: Results) -> str:
-    """A panel a metric and a line a setting, or nothing while there is no curve yet."""
-    colors = {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(results.runs["setting"].unique())}
-    panels = ""
-    for metric, points in results.curves().groupby("metric", observed=True):
+    """The panels, colours and dashes that `Results.plot` will have, or nothing while there is no curve yet."""
+    table = results.curves()
+    layout, panels = Layout.of_curves(results, table["metric"].cat.categories), ""
+    for metric, column, points, _ in layout.cells(table):
         route = points[["epoch", "mean"]].to_numpy()
         lines = {name: route[rows] for name, rows in points.groupby("setting", sort=False).indices.items()}
         if any(len(line) > 1 for line in lines.values()):
-            panels += _panel(metric, results.describe(metric).logarithmic, lines, colors)
-    names = [f'<span style="color: {color}">■</span> {escape(name)}' for name, color in colors.items()]
-    legend = " &emsp; ".join(names) if len(names) <= len(PALETTE) else "Point at a line to see its setting."
-    return panels and LITERAL.format(f"{panels}<br><small>{legend}</small>")
+            title = f"{metric}, {layout.columns.name}={column}" if layout.facet else metric
+            panels += _panel(title, results.describe(metric).logarithmic, lines, layout.looks)
+    names = [
+        _name(f"{', '.join(layout.color)}={name}", color, "-") for name, color in layout.colors.items() if layout.color
+    ]
+    names += [_name(name, INK, dash) for name, (dash, _) in layout.styles.items() if layout.rest]
+    return panels and LITERAL.format(f"{panels}<br><small>{' &emsp; '.join(names)}</small>")
 
 
-def _panel(metric: str, logarithmic: bool, lines: dict[str, np.ndarray], colors: dict[str, str]) -> str:
+def _name(name: str, color: str, dash: str) -> str:
+    """An entry of the legend."""
+    line = f'<path d="M2,4h26" stroke-width="2" stroke-linecap="round" {_stroke(color, dash)}/>'
+    return f'<svg width="32" height="8">{line}</svg>{escape(name)}'
+
+
+def _stroke(color: str, dash: str) -> str:
+    return f'stroke="{color}" stroke-dasharray="{DASH_ARRAYS[dash]}"'
+
+
+def _panel(title: str, logarithmic: bool, lines: dict[str, np.ndarray], looks: dict[str, Look]) -> str:
     points = np.concatenate(list(lines.values()))
     (first, low), (last, high) = points.min(axis=0), points.max(axis=0)
     scale = np.log if logarithmic and low > 0 else np.asarray
@@ -78,9 +91,9 @@ def _panel(metric: str, logarithmic: bool, lines: dict[str, np.ndarray], colors:
         xs = np.interp(line[:, 0], [first, last], [LEFT, LEFT + WIDTH])
         ys = np.interp(scale(line[:, 1]), scale([low, high]), [TOP + HEIGHT, TOP])
         route = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        paths += f'<path d="M{route}h0" stroke="{colors[name]}"><title>{escape(name)}</title></path>'
+        paths += f'<path d="M{route}h0" {_stroke(*looks[name][:2])}><title>{escape(name)}</title></path>'
     return f"""<svg width="{LEFT + WIDTH + 4}" height="{TOP + HEIGHT + 20}" font-size="11" fill="currentColor">
-        <text x="{LEFT}" y="12" font-weight="bold">{escape(metric)}</text><g text-anchor="end">
+        <text x="{LEFT}" y="12" font-weight="bold">{escape(title)}</text><g text-anchor="end">
         <text x="{LEFT - 6}" y="{TOP + 4}">{number(high)}</text>
         <text x="{LEFT - 6}" y="{TOP + HEIGHT}">{number(low)}</text>
         <text x="{LEFT + WIDTH}" y="{TOP + HEIGHT + 16}">epoch {last:.0f}</text></g>

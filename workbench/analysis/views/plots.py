@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from workbench.analysis.frames import categories, labels, number
 from workbench.analysis.scores import Scores
 from workbench.analysis.views.colors import PALETTE
-from workbench.analysis.views.style import Panels, cells_size, draw_cells, mark, panels, plain
+from workbench.analysis.views.style import KEY_POINTS, Panels, cells_size, draw_cells, mark, panels, plain
 from workbench.analysis.wording import better
 
 VERDICTS = {"best": PALETTE[2], "tied": PALETTE[0], "worse": "#8c8c8c", "no score": "#8c8c8c"}
@@ -17,7 +17,7 @@ def draw_comparison(scores: Scores, top: int, ax: Panels) -> np.ndarray:
     """A row a setting: its mean and interval over its seeds' scores, and its verdict."""
     groups, metric = dict(scores.groups()), scores.metric
     keys = [key for key in scores.varied if key not in scores.apart]
-    height = len(groups) * (1.2 + 0.3 * max(len(group.table[:top]) for group in groups.values()))
+    height = len(groups) * (1.5 + 0.3 * max(len(group.table[:top]) for group in groups.values()))
     width = max(8, 6 + 0.07 * labels(scores.table, keys, named=False).str.len().max())
     axes = panels(len(groups), 1, (width, height), ax)[:, 0]
     for panel, (scale, group) in zip(axes, groups.items(), strict=True):
@@ -35,9 +35,10 @@ def draw_comparison(scores: Scores, top: int, ax: Panels) -> np.ndarray:
         panel.set(ylim=(len(shown) + 0.3, -0.6), ylabel=plain(", ".join(keys)))
         panel.set_xlabel(plain(f"{metric} ({better(scores.kind)}): mean, 95% interval and seeds"))
         cut = f"the top {top} of {len(group.table)} settings" if len(group.table) > top else ""
-        panel.set_title(plain(": ".join(filter(None, [scale, cut]))), fontsize=10)
+        references = group.references if len(seeds) else {}
+        panel.set_title(plain(": ".join(filter(None, [scale, cut]))), size=10, pad=8 + KEY_POINTS * len(references))
         panel.grid(axis="x")
-        mark(panel, group.references if len(seeds) else {}, vertical=True)
+        mark(panel, references, vertical=True)
     return axes
 
 

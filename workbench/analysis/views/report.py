@@ -10,12 +10,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from workbench.analysis.columns import GROUPS
 from workbench.analysis.contest import margin
 from workbench.analysis.frames import categories, number, varies
 from workbench.analysis.results import Results
 from workbench.analysis.scores import Scores
 from workbench.analysis.wording import facts_table, scrolling, summarise
+from workbench.config.run import GROUPS
 from workbench.runs.files import write_atomically
 from workbench.runs.sweep import data_copies
 

@@ -4,16 +4,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
-from matplotlib.transforms import ScaledTranslation
 
 from workbench.analysis.frames import Keys, categories, follows, labels
 from workbench.analysis.results import Results
-from workbench.analysis.settings import references
-from workbench.analysis.views.layout import Layout, fit_scores, left_out
-from workbench.analysis.views.style import Panels, mark, plain
+from workbench.analysis.views.grid import Grid, dodged, left_out
+from workbench.analysis.views.layout import Layout
+from workbench.analysis.views.style import Panels, plain
 
 MOST_TICKS = 8
-DODGE = 3  # points between the lines' intervals, which would otherwise hide each other
+ROOM = 12  # points that the intervals at one value may spread over
 
 
 def draw_sensitivity(results: Results, table: pd.DataFrame, x: str, color: Keys, facet: Keys, ax: Panels) -> np.ndarray:
@@ -22,21 +21,22 @@ def draw_sensitivity(results: Results, table: pd.DataFrame, x: str, color: Keys,
     keys = [key for key in results.varied if not follows(runs, [key], [x])]
     units = {metric: [key for key in results.scales(metric) if not follows(runs, [key], [x])] for metric in metrics}
     layout = Layout.choose(runs, keys, max(units.values(), key=len), color, facet)
-    axes = layout.grid(metrics, x, f"Points: mean over seeds. Bars: 95% interval. {left_out(runs)}", ax)
+    grid = Grid(layout, table, results.varied, True, ax)
+    grid.label(x, f"Points: mean over seeds. Bars: 95% interval. {left_out(runs)}")
 
     settings = runs.drop_duplicates("setting").set_index("setting")
     places, lines = _places(settings, x), labels(settings, keys)
     is_numeric = settings[x].dtype.kind in "if"
-    for panel, metric, points, own in layout.cells(axes, table):
+    for cell in grid.cells():
+        panel, metric, points = cell.panel, cell.metric, cell.points
         drawn = points.groupby(points["setting"].map(lines), sort=False)
         for index, (name, line) in enumerate(drawn):
-            hue, dash = layout.looks[line["setting"].iloc[0]]
+            hue, dash, marker = layout.looks[line["setting"].iloc[0]]
             xs, style = places[line["setting"]].to_numpy(), dash if is_numeric else ""
-            shift = (index - (drawn.ngroups - 1) / 2) * min(DODGE, 20 / drawn.ngroups)
-            dots = panel.plot(xs, line["mean"], color=hue, ls=style, lw=1.5, marker="o", ms=5, label=plain(name))
+            dots = panel.plot(xs, line["mean"], color=hue, ls=style, lw=1.5, marker=marker, ms=5, label=plain(name))
             bars = panel.vlines(xs, line["low"], line["high"], color=hue, lw=1.2)
             for artist in (dots[0], bars):
-                artist.set_transform(panel.transData + ScaledTranslation(shift / 72, 0, panel.figure.dpi_scale_trans))
+                artist.set_transform(dodged(panel, index, drawn.ngroups, ROOM))
         _label_places(panel, settings, x, places)
         span = points if units[metric] else table[table["metric"] == metric]
         ends = span[["mean", "low", "high"]]
@@ -44,9 +44,8 @@ def draw_sensitivity(results: Results, table: pd.DataFrame, x: str, color: Keys,
         kind = results.describe(metric)
         if kind.logarithmic and 0 < 10 * span["mean"].min() < span["mean"].max():
             low = ends[ends > 0].min(axis=None)  # on a log axis, an interval that reaches 0 runs off the bottom
-        fit_scores(panel, low, ends.max(axis=None), kind)
-        mark(panel, references(own, results.varied, metric))
-    return axes
+        cell.fit(low, ends.max(axis=None), kind)
+    return grid.axes
 
 
 def _places(settings: pd.DataFrame, x: str) -> pd.Series:

@@ -1,16 +1,20 @@
 """What the plots share. Nothing here changes Matplotlib's global settings."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 from workbench.analysis.frames import number
+from workbench.analysis.views.colors import INK, RULE
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None  # what a plot's `ax` may be
-INK = "#555555"
+KEY_POINTS = 11  # the height of a line in the key of references
+RULINGS = ((4, 3), (1.5, 1.5), (6, 2, 1, 2), (9, 3))  # their dashes
 MOST_CELLS = 200  # that have room for their text
 
 
@@ -24,8 +28,8 @@ def panels(rows: int, columns: int, size: tuple[float, float], ax: Panels, **mar
         raise ValueError(f"This plot needs {rows} × {columns} axes and got {axes.size}. Pass those, or leave out ax.")
     for panel in axes.flat:
         panel.spines[["top", "right"]].set_visible(False)
-        panel.spines[["left", "bottom"]].set_color("#bbbbbb")
-        panel.tick_params(length=0, pad=5, labelsize=9, labelcolor=INK, grid_color="#e6e6e6")
+        panel.spines[["left", "bottom"]].set_color(RULE)
+        panel.tick_params(length=0, pad=5, labelsize=9, labelcolor=INK, grid_color=INK, grid_alpha=0.2)
         panel.set_axisbelow(True)
     return axes.reshape(rows, columns)
 
@@ -36,7 +40,12 @@ def plain(text: object) -> str:
 
 
 def mark(ax: Axes, references: Mapping[str, float], vertical: bool = False) -> None:
-    """Rule a labelled line at each reference. One so far off that it would flatten the scores is only named."""
+    """Rule a line at each reference, and name it in a key above the panel, where it covers nothing.
+
+    One so far off that it would flatten the scores is only named.
+    """
+    if not references:
+        return
     axis, rule, set_limits = (ax.xaxis, ax.axvline, ax.set_xlim) if vertical else (ax.yaxis, ax.axhline, ax.set_ylim)
     scale = axis.get_transform()
     low, high = scale.transform(axis.get_view_interval())
@@ -44,13 +53,20 @@ def mark(ax: Axes, references: Mapping[str, float], vertical: bool = False) -> N
     near = (low - span < places) & (places < high + span)
     low, high = min([low, *places[near] - span / 8]), max([high, *places[near] + span / 8])
     set_limits(*scale.inverted().transform([low, high]))
-    for i, (place, shown, name) in enumerate(sorted(zip(places, near, references, strict=True), reverse=True)):
-        rule(references[name], color=INK, lw=0.8, ls=(0, (4, 3)), zorder=1, label=plain(name))
-        text = f" {plain(name)} {number(references[name])}{'' if shown else ', off the scale'} "
-        at = np.clip((place - low) / (high - low), 0, 1)
-        point, shift = ((at, 0), 3 + 10 * i) if vertical else ((1, at), 3 - 12 * (i % 2))
-        side = "right" if point[0] > 0.5 else "left"
-        ax.annotate(text, point, (0, shift), "axes fraction", "offset points", ha=side, size=8, color=INK)
+    lines, names = [], []
+    for index, (_, shown, name) in enumerate(sorted(zip(places, near, references, strict=True), reverse=True)):
+        dashes = 0, RULINGS[index % len(RULINGS)]
+        lines.append(rule(references[name], color=INK, lw=1, ls=dashes, zorder=1, label=plain(name)))
+        names.append(f" {plain(name)} {number(references[name])}{'' if shown else ', off the scale'}")
+    tight: dict[str, Any] = {
+        "borderpad": 0,
+        "borderaxespad": 0.3,
+        "labelspacing": 0.3,
+        "handletextpad": 0.3,
+        "frameon": False,
+    }
+    key = Legend(ax, lines, names, loc="lower left", bbox_to_anchor=(0, 1), fontsize=8, labelcolor=INK, **tight)
+    ax.add_artist(key).set_clip_on(False)
 
 
 def cells_size(shades: pd.DataFrame) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 from workbench.data.envs.recording import PolicyLike, play_one
 from workbench.data.envs.source import EnvLike, EnvSource
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -22,8 +23,11 @@ MAX_FRAMES, MAX_FPS = 200, 15
 MAX_SIDE = 400  # pixels
 
 
+@public
 @dataclass(frozen=True)
 class Animation:
+    """One episode as a GIF, which a notebook shows."""
+
     env: str
     episode_return: float
     steps: int
@@ -38,8 +42,15 @@ class Animation:
         return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
+@public
 def animate(env_id: EnvLike, policy: PolicyLike, seed: int = 0, *, raw: bool = False) -> Animation:
-    """Play one episode and film it in real time. A long episode gets fewer frames a second."""
+    """Play one episode and film it in real time. A notebook shows the film, and its `save(path)` writes a GIF.
+
+    The env and the policy are what `collect` takes. A long episode gets fewer frames a second.
+
+    Example:
+        >>> wb.animate("CartPole-v1", lambda observation: int(observation[2] > 0)).save("cartpole.gif")
+    """
     from PIL.Image import Quantize
 
     source = EnvSource(env_id) if isinstance(env_id, str) else EnvSource.of(env_id)

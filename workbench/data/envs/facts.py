@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.data.actions import ActionKind
 from workbench.data.parts import Part, leaves, width
-from workbench.data.pixels import frame_shape, is_image
+from workbench.data.pixels import frame_shape, has_channels_first, is_image
 
 if TYPE_CHECKING:
     from gymnasium import Env, Space
@@ -56,7 +56,8 @@ class EnvFacts:
         parts = dict(self.parts)
         for name, space in leaves(_nest(self.observation_space)).items():
             if name in parts and is_image(parts[name].shape, space.dtype):
-                parts[name] = Part(frame_shape(parts[name].shape), "image", is_key=parts[name].is_key)
+                shape, is_key = parts[name].shape, parts[name].is_key
+                parts[name] = Part(frame_shape(shape), "image", is_key=is_key, channels_first=has_channels_first(shape))
         return parts
 
     @property

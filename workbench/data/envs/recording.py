@@ -17,6 +17,7 @@ from workbench.data.envs.source import EnvLike, EnvSource
 from workbench.data.episodes import Episodes
 from workbench.data.images import FrameWriter, Images, cache_notice
 from workbench.data.parts import Parts, flatten, image_parts, separate
+from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -32,6 +33,7 @@ class Actor(Protocol):
 PolicyLike: TypeAlias = Actor | Callable[[Any], Any]
 
 
+@public
 def collect(
     env: EnvLike,
     policy: PolicyLike,
@@ -46,6 +48,10 @@ def collect(
     The policy is a callable on one observation, or has `act` and perhaps `reset`. It gets the flat vector, with a
     dict's keys in sorted order, or with `raw` the env's own observation. The action recorded is the one that the env
     received, after clipping. Observations of uint8 with a height and a width are recorded as images.
+
+    Example:
+        >>> wb.collect("Pendulum-v1", lambda observation: [-observation[2]], episodes=2)
+        Episodes(steps=400, episodes=2, obs_dim=3, action_dim=1, env='Pendulum-v1')
     """
     import gymnasium
 

@@ -81,7 +81,7 @@ def take_apart(observations: object, following: object) -> tuple[dict[str, objec
         is_picture = is_dict and len(shape) == 3 and sorted(shape)[1] >= PICTURE_SIDE
         if is_picture or is_image(shape, array.dtype):
             images[name] = array if isinstance(array, Images) else store_images(name, partial(in_blocks, array))
-            parts[name] = Part(images[name].shape[1:], "image", is_key=is_dict, is_fraction=images[name].is_fraction)
+            parts[name] = images[name].part(is_key=is_dict)
         else:
             vectors[name], parts[name] = array, Part(shape or (1,), is_key=True)
     if not (is_dict or images):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.config.mistakes import did_you_mean
 from workbench.data.arrays import listed
 from workbench.data.reading import cells, names
 from workbench.data.reading.images import cameras_among, holds_pixels, looks_like_image
@@ -33,7 +34,8 @@ class Finder:
                 matches = _named(str(item), columns) or _named(str(item).removeprefix(self.prefix), columns)
             if not matches:
                 refusal = NoSteps if argument == "actions" else ValueError
-                raise refusal(f"{argument}: there is no column {item!r}. The columns are: {listed(columns, 40)}.")
+                hint = f"{did_you_mean(item, columns)} The columns are: {listed(columns, 40)}."
+                raise refusal(f"{argument}: there is no column {item!r}.{hint}")
             found += matches
         return list(dict.fromkeys(found))
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
+from workbench.config.mistakes import similar_path
 from workbench.data.arrays import counted, listed
 from workbench.data.checks import describe
 from workbench.data.demonstrations import Demonstrations
@@ -28,10 +28,13 @@ from workbench.data.reading.picking import Columns, Observed, pick
 from workbench.data.reading.sources import Piece
 from workbench.data.reading.steps import Steps
 from workbench.data.reading.table import Layout
+from workbench.notebook.display import already_shown
+from workbench.notebook.errors import public
 
 _ARGUMENTS: "WeakKeyDictionary[Episodes, dict[str, object]]" = WeakKeyDictionary()
 
 
+@public
 def load_dataset(
     source: object,
     *,
@@ -58,26 +61,22 @@ def load_dataset(
     missing or unreadable value, and cuts episodes short there.
 
     A pickle can run code, so it is read only with `allow_pickle`.
+
+    Example:
+        >>> log = {"angle": [0.1, -0.2, 0.3], "push": ["right", "left", "right"], "done": [0, 0, 1]}
+        >>> data = wb.load_dataset(log, observations=["angle"], actions=["push"])
+        Episodes
+          steps        3
+          episodes     1, of 3 steps; 1 terminated
+          ...
     """
-    options: dict[str, Any] = {
-        "env": env,
-        "env_kwargs": env_kwargs,
-        "observations": observations,
-        "actions": actions,
-        "rewards": rewards,
-        "action_kind": action_kind,
-        "layout": layout,
-        "bad_rows": bad_rows,
-        "allow_pickle": allow_pickle,
-    }
-    data = read_dataset(source, **options)
+    options = {key: value for key, value in locals().items() if key in OPTIONS}
+    data = replace(read_dataset(source, **options))  # a built-in is one shared object
     print(describe(data, [finding for finding in data.check() if finding.serious]))
     if isinstance(source, str | os.PathLike) or (isinstance(source, Sequence) and _are_paths(source)):
-        defaults = read_dataset.__kwdefaults__ or {}
-        chosen = {key: value for key, value in options.items() if repr(value) != repr(defaults[key])}
-        data = replace(data)  # a built-in is one shared object
+        chosen = {key: value for key, value in options.items() if repr(value) != repr(OPTIONS[key])}
         _ARGUMENTS[data] = {"source": source, **chosen}
-    return data
+    return already_shown(data)
 
 
 def arguments_of(data: Episodes) -> dict[str, object] | None:
@@ -120,6 +119,9 @@ def read_dataset(
         return _read_paths(None, source, request)
     with files.blaming(""):
         return request.finish(sources.read_table(objects.copied(objects.to_table(source, allow_pickle)), options), [])
+
+
+OPTIONS = dict(read_dataset.__kwdefaults__ or {})  # with their defaults. Each has a `dataset.*` key and a flag
 
 
 @dataclass(frozen=True)
@@ -222,7 +224,8 @@ def _existing(source: str | os.PathLike[str]) -> list[Path]:
         return [Path(match) for match in sorted(matches, key=names.natural)]
     if re.fullmatch(r"\w[\w/-]*-v\d+", text):
         return [minari.locate(text)]
+    hint = similar_path(source, EXPERTS)
     raise FileNotFoundError(
-        f"{os.fspath(source)}: no such file or folder (the working folder is {Path.cwd()}). "
+        f"{os.fspath(source)}: no such file or folder (the working folder is {Path.cwd()}).{hint} "
         f"Pass a path, or a built-in dataset: {', '.join(EXPERTS)}."
     )

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from workbench.config.mistakes import did_you_mean
 from workbench.data.actions import read_actions
 from workbench.data.arrays import listed
 from workbench.data.envs.fitting import fitted, with_env
@@ -133,8 +134,8 @@ def _finder(argument: str, size: int, places: Mapping[str, Sequence[int]]) -> Ca
             if name.casefold() == str(item).strip().casefold():
                 return list(found)
         raise ValueError(
-            f"{argument}: there is no column {item!r}. Give positions from 0 to {size - 1}, or any of: "
-            f"{listed(places, 40)}."
+            f"{argument}: there is no column {item!r}.{did_you_mean(item, places)} "
+            f"Give positions from 0 to {size - 1}, or any of: {listed(places, 40)}."
         )
 
     return find

@@ -87,16 +87,12 @@ def read_steps(table: Table, options: Options) -> Steps:
     )
 
 
-def _image_part(frames: Images, is_key: bool) -> Part:
-    return Part(frames.shape[1:], "image", is_key=is_key, is_fraction=frames.is_fraction)
-
-
 def _parts(observed: list[str], shapes: Shapes, frames: Mapping[str, Images], table: Table) -> dict[str, Part]:
     """The parts of the `observed` columns, of which those without `frames` have `shapes`."""
     declared = dict(table.parts)
     for name, each in frames.items():
         (plain,) = parts_from_columns({name: each.shape[1:]}, table.parts).values()
-        declared[name] = _image_part(each, plain.is_key)
+        declared[name] = each.part(plain.is_key)
     return parts_from_columns({name: shapes.get(name, ()) for name in observed}, declared)
 
 
@@ -114,7 +110,7 @@ def _named(
 
     images = {name: frames[column] for name, column in named_images(wanted, finder.table.columns, find_images).items()}
     picked, named = named_parts(wanted, finder.table.columns, find_places, parts)
-    named |= {name: _image_part(each, is_key=True) for name, each in images.items()}
+    named |= {name: each.part(is_key=True) for name, each in images.items()}
     return picked, {name: named[name] for name in map(str, wanted) if name in named}, images
 
 

@@ -9,7 +9,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 from hydra import version
@@ -32,7 +31,9 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
-from workbench.config.defaults import CONF
+from workbench.config.defaults import CONF, built_in_keys, key_hint
+from workbench.config.mistakes import did_you_mean
+from workbench.config.run import GROUPS, Config
 from workbench.sweeps.hydra import axes
 from workbench.sweeps.hydra.axes import Branch
 from workbench.sweeps.hydra.grammar import is_open
@@ -45,8 +46,6 @@ from workbench.sweeps.hydra.settings import (
 )
 
 EXTRAS = {"hydra/launcher/joblib": "joblib", "hydra/launcher/submitit": "submitit", "hydra/sweeper/optuna": "optuna"}
-
-Config = dict[str, Any]
 
 
 class Composer:
@@ -231,7 +230,7 @@ def _check_size(runs: int, master: DictConfig) -> None:
 
 
 def _check_choice(override: Override) -> None:
-    if override.key_or_group in ("dataset", "model", "optimizer", "algo") and isinstance(override._value, list):
+    if override.key_or_group in GROUPS and isinstance(override._value, list):
         raise ValueError(f"{override.input_line} is a list. To sweep over choices, drop the brackets.")
     for text in axes.values(override) if override.key_or_group == "dataset" else ():
         if (path := text.partition("=")[2]).strip("'\"").startswith(("./", "../", "/")):  # Hydra would look in conf/
@@ -265,8 +264,16 @@ def _apply(overrides: list[Override], config: DictConfig) -> None:
             node = OmegaConf.select(config, group, default=None)
             if not isinstance(node, DictConfig):
                 group, node = "", config
-            keys = ", ".join(f"{group}.{key!s}".lstrip(".") for key in node if key != "hydra")
-            raise ValueError(f"Unknown key {override.key_or_group}. The valid keys there are {keys}.") from None
+            valid = [f"{group}.{key!s}".lstrip(".") for key in node if key != "hydra"]
+            raise ValueError(_unknown_key(override.key_or_group, valid)) from None
+
+
+def _unknown_key(key: str, valid: Sequence[str]) -> str:
+    if key in built_in_keys():
+        hint = f" It belongs to another choice of {key.partition('.')[0]}=."
+    else:
+        hint = key_hint(key) or did_you_mean(key, valid)
+    return f"Unknown key {key}.{hint} The valid keys there are {', '.join(valid)}."
 
 
 @contextmanager
@@ -279,7 +286,8 @@ def explained() -> Iterator[None]:
         valid = f"The valid ones are {', '.join(error.options)}." if error.options else ""
         if extra := EXTRAS.get(f"{group}/{choice}".partition("_")[0]):
             raise ValueError(f"{group}={choice} needs an extra: pip install 'bc-workbench[{extra}]'.") from None
-        raise ValueError(f"Unknown {group or 'config'} {choice!r}. {valid}".strip()) from None
+        hint = did_you_mean(choice, error.options or ())
+        raise ValueError(f"Unknown {group or 'config'} {choice!r}.{hint} {valid}".strip()) from None
     except (MissingMandatoryValue, InterpolationToMissingValueError) as error:
         key = str(error).splitlines()[0].rpartition(": ")[2]
         raise ValueError(f"{key} must be set, as in {key}=...") from None

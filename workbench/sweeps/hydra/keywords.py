@@ -1,6 +1,5 @@
 """`wb.sweep`'s keywords as Hydra overrides. An object in memory stands in a config as a label, for one call."""
 
-import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,11 +7,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
-import yaml
 from gymnasium.envs.registration import EnvSpec
 from hydra.core.config_store import ConfigStore
 
-from workbench.config.defaults import CONF
+from workbench.config.defaults import built_in_keys, key_hint
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.envs.experts import EXPERTS
 from workbench.data.episodes import Episodes
@@ -21,7 +19,7 @@ from workbench.runs.records import Record
 from workbench.sweeps.hydra.grammar import OPEN_KEYS, escaped, literal, plain
 
 LIST_KEYS = ("model.hidden", "model.inputs", "optimizer.betas", "dataset.observations", "dataset.actions")
-GROUPS = ("dataset", "model", "algo")  # where an object becomes a config of the group
+OBJECT_GROUPS = ("dataset", "model", "algo")  # where an object becomes a config of the group
 CODE_KEYS = ("algo.loss", "algo.expert", "model.encoder", "dataset.env")
 
 
@@ -55,7 +53,12 @@ class Keywords(ExitStack):
             return self._algorithm(label, value)
         if key == "eval.metrics" and isinstance(value, Mapping):
             return literal({name: self._value(f"{key}.{name}", None, metric) for name, metric in value.items()})
-        return literal(self._value(key, label, value))
+        try:
+            return literal(self._value(key, label, value))
+        except ValueError as error:
+            if key not in built_in_keys() and (hint := key_hint(key)):
+                raise ValueError(f"Unknown key {key}.{hint}") from None
+            raise ValueError(f"{key}: {error}") from None
 
     def _value(self, key: str, label: str | None, value: object) -> object:
         """What the config holds for this value."""
@@ -147,7 +150,7 @@ def _are_choices(key: str, values: Mapping[str, object]) -> bool:
     """Whether a dict labels an axis, as against setting keys of a group: `model={"hidden": [32]}`."""
     if key in CODE_KEYS or key == "init_from":
         return True
-    if key not in GROUPS:
+    if key not in OBJECT_GROUPS:
         return False
     if any(isinstance(value, Episodes | Demonstrations) for value in values.values()):
         return True
@@ -158,17 +161,7 @@ def _is_choice(group: str, name: str, value: object) -> bool:
     """A model may be labelled "dropout", and an algorithm "expert", though these are keys too."""
     if callable(value):
         return f"{group}.{name}" not in CODE_KEYS or hasattr(value, "update")
-    return isinstance(value, str | os.PathLike | None) and name not in _keys_of(group)
-
-
-@functools.cache
-def _keys_of(group: str) -> set[str]:
-    """The keys that any built-in choice of the group has."""
-    keys = set(yaml.safe_load((CONF / "config.yaml").read_bytes()).get(group, ()))
-    for file in (CONF / group).glob("*.yaml"):
-        choice = yaml.safe_load(file.read_bytes())
-        keys.update(choice.get(group, choice))  # a file for the global package has its keys under the group's name
-    return keys
+    return isinstance(value, str | os.PathLike | None) and f"{group}.{name}" not in built_in_keys()
 
 
 def _labelled(key: str, value: object) -> list[tuple[str | None, object]]:

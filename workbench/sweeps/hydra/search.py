@@ -14,11 +14,10 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, ListConfig, open_dict
 
 from workbench.config.metrics import METRICS, describe
+from workbench.config.run import Config
 from workbench.runs.records import Record
-from workbench.sweeps.hydra.compose import Composer, Config, explained
-from workbench.sweeps.hydra.settings import chooses_its_own_runs, has_launcher
-
-__all__ = ["chooses_its_own_runs", "search"]
+from workbench.sweeps.hydra.compose import Composer, explained
+from workbench.sweeps.hydra.settings import has_launcher
 
 Train = Callable[[Sequence[Config]], list[Record]]  # checks these runs, and trains those not yet in the store
 

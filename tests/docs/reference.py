@@ -1,0 +1,69 @@
+"""Writes docs/api.md from the docstrings: python tests/docs/reference.py"""
+
+import inspect
+import re
+import textwrap
+from functools import cached_property
+from pathlib import Path
+
+import workbench as wb
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "api.md"
+SECTIONS = {
+    "Data": "load_dataset collect concat animate Episodes",
+    "Sweeps and results": "sweep load_results Results Run",
+    "Policies": "load_policy Policy",
+    "Statistics": "compare race aggregate interquartile_mean probability_of_improvement variance_explained",
+    "A loop of your own": "Demonstrations BcConfig BcTrainer BcEpochStats compute_bc_loss ContinuousReplayBuffer "
+    "ContinuousReplayBatch ContinuousReplayTensors SequenceReplayBuffer SequenceBatch SequenceTensors",
+}
+MADE_FOR_YOU = ("Episodes", "Results", "Run", "Policy")  # whose constructors users don't call
+
+
+def members(kind):
+    """The public properties and methods that the package gives a class, by name."""
+    own = [vars(base) for base in kind.__mro__ if base.__module__.startswith("workbench")]
+    kinds = property | cached_property | staticmethod | classmethod | type(members)
+    names = [name for each in own for name, value in each.items() if isinstance(value, kinds) and name[0] != "_"]
+    return {name: getattr(kind, name) for name in names}
+
+
+def call(name, function):
+    """The arguments and their defaults, without the types."""
+    arguments = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in arguments])
+    return textwrap.fill(f"{name}{bare}", 110, subsequent_indent="    ")
+
+
+def as_markdown(docstring):
+    text = inspect.cleandoc(docstring).replace("Example:\n", "").replace("docs/config.md", "[Config keys](config.md)")
+    return re.sub(
+        r"(^    .*\n?)+", lambda block: f"```pycon\n{textwrap.dedent(block[0]).rstrip()}\n```\n", text, flags=re.M
+    )
+
+
+def entry(level, name, value):
+    yield f"{'#' * level} `{name}`"
+    if name.removeprefix("wb.") not in MADE_FOR_YOU:
+        yield f"```text\n{call(name, value)}\n```"
+    yield as_markdown(value.__doc__)
+    inside = members(value) if inspect.isclass(value) else {}
+    if properties := [f"| `{key}` | {each.__doc__} |" for key, each in inside.items() if not callable(each)]:
+        yield "\n".join(["| Property | Meaning |", "|---|---|", *properties])
+    for key, method in inside.items():
+        if callable(method):
+            yield from entry(level + 1, f"{value.__name__}.{key}", method)
+
+
+def page():
+    blocks = ["# API reference", "`python tests/docs/reference.py` writes this page from the docstrings."]
+    blocks.append(as_markdown(wb.__doc__).partition("\n\n")[2])
+    for title, names in SECTIONS.items():
+        blocks.append(f"## {title}")
+        for name in names.split():
+            blocks += entry(3, f"wb.{name}", getattr(wb, name))
+    return "\n\n".join(block.strip() for block in blocks) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

@@ -1,0 +1,38 @@
+"""Images as vectors of their pixels, for what has no encoder: the buffers, offline RL and DAgger."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbench.data.arrays import listed
+from workbench.data.episodes import Episodes
+from workbench.data.parts import Part, columns_of, width
+
+MOST_BYTES = 2**30
+
+
+def flattened(data: Episodes) -> Episodes:
+    """Each image's values lie in the order that they came in, which is how `act` will be given them."""
+    parts = {name: _as_vector(part) if part.kind == "image" else part for name, part in data.parts.items()}
+    if (size := 4 * len(data) * width(parts)) > MOST_BYTES:
+        raise ValueError(
+            f"This needs each observation as one vector, and the images {listed(data.images)} would then take "
+            f"{size / 1e9:,.1f} GB, where the limit is {MOST_BYTES / 1e9:.1f} GB. Clone them with algo=bc, "
+            "or load the data with only its other parts in observations=[...]."
+        )
+    observations, before = np.empty((len(data), width(parts)), np.float32), columns_of(data.parts)
+    for name, place in columns_of(parts).items():
+        columns = observations[:, place.start : place.stop]
+        if name in data.images:
+            frames, part = data.images[name][:], data.parts[name]
+            columns[:] = (np.moveaxis(frames, -1, 1) if part.channels_first else frames).reshape(columns.shape)
+            columns /= 255 if part.is_fraction else 1
+        else:
+            columns[:] = data.observations[:, before[name]]
+    # No frame is kept of what follows an episode's last step, so that observation is unknown.
+    return replace(data, observations=observations, parts=parts, images={}, successors=None, observation_names=())
+
+
+def _as_vector(image: Part) -> Part:
+    *sides, channels = image.shape
+    return Part((channels, *sides) if image.channels_first else image.shape, is_key=image.is_key)

@@ -1,0 +1,91 @@
+"""A mistake shows its message, and not the package's frames. An error in the user's own code keeps its traceback."""
+
+import dis
+import functools
+import linecache
+import sys
+import traceback
+from collections.abc import Callable
+from types import FrameType, FunctionType
+from typing import Any, TypeVar
+
+from workbench.notebook.display import kernel
+from workbench.notebook.interrupts import whole_imports
+
+Public = TypeVar("Public", bound=Callable[..., Any])
+
+
+def public(target: Public) -> Public:
+    """Mark a function that users call, or a class whose methods they call. Outside a notebook it changes nothing."""
+    if not isinstance(target, type):
+        return _guarded(target)
+    for name, member in list(vars(target).items()):
+        if name in ("__init__", "__getitem__", "__call__") or not name.startswith("_"):
+            if isinstance(member, staticmethod | classmethod):
+                setattr(target, name, type(member)(_guarded(member.__func__)))
+            elif isinstance(member, FunctionType):
+                setattr(target, name, _guarded(member))
+    return target
+
+
+def _guarded(function: Any) -> Any:
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if not kernel():
+            return function(*args, **kwargs)
+        try:
+            with whole_imports():
+                return function(*args, **kwargs)
+        except KeyboardInterrupt as stop:
+            _show_only(stop, [str(stop) or "Stopped. It is safe to run the cell again."])
+            raise
+        except Exception as error:
+            is_wrong_call = isinstance(error, TypeError) and len(_frames(error)) == 1
+            if is_wrong_call or is_refusal(error):
+                message = "\n".join([f"{_built_in_kind(error)}: {error}", *getattr(error, "__notes__", ())])
+                _show_only(error, [*_calling_line(sys._getframe(1)), message])
+            raise
+
+    return guarded
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the package raised this on purpose, with no code of the user's own behind it."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or isinstance(error, AssertionError) or _package(last.tb_frame) != "workbench":
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" and not _has_own_code(error)
+
+
+def _has_own_code(error: BaseException | None) -> bool:
+    from workbench.runs.code.libraries import is_library
+
+    if error is None:
+        return False
+    files = [frame for frame in _frames(error) if not frame.f_code.co_filename.startswith(("<string>", "<frozen"))]
+    return not all(is_library(_package(frame)) for frame in files) or _has_own_code(error.__cause__)
+
+
+def _frames(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _built_in_kind(error: Exception) -> str:
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins")
+
+
+def _calling_line(frame: FrameType) -> list[str]:
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
+    return [f"Line {frame.f_lineno}: {line}"] if line else []
+
+
+def _show_only(error: BaseException, lines: list[str]) -> None:
+    """IPython shows what this attribute returns in place of the traceback, which `%debug` still has."""
+    vars(error)["_render_traceback_"] = functools.partial(list, lines)
