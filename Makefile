@@ -10,7 +10,7 @@ sweep: .venv/.core
 	$(BIN)/workbench train +experiment=slalom
 
 lab: .venv/.notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks/index.ipynb
 
 # The tests start many interpreters side by side, so each keeps to one thread and reuses the others' bytecode.
 test: .venv/.everything

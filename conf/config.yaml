@@ -39,6 +39,8 @@ dataset:
 
 model:
   inputs: null
+  angles: null
+  input_noise: 0.0
   head: deterministic
   modes: 5
   flow_steps: 10

@@ -3,10 +3,11 @@
 # It needs the zarr and pusht extras. docs/pusht.md says where the data is, and what this reaches.
 defaults:
   - override /dataset: file
+  - override /optimizer: adamw
 
 name: pusht
 batch_size: 128
-epochs: 500
+epochs: 400
 val_fraction: 0
 
 dataset:
@@ -14,16 +15,20 @@ dataset:
   observations: [state]
 
 model:
-  hidden: [256, 256, 256]
+  hidden: [384, 384, 384]
   activation: relu
   head: flow
   history: 2
   chunk: 8
+  execute: 4
+  angles: [4]
+  input_noise: 0.03
 
 optimizer:
   lr: 2.0e-3
   schedule: cosine
   warmup: 0.01
+  weight_decay: 0.15
 
 eval:
   episodes: 50

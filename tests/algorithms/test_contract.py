@@ -49,6 +49,7 @@ LEARNERS = {
         **{"optimizer.schedule": "cosine", "optimizer.warmup": 0.1, "optimizer.max_grad_norm": 0.5},
     },
     "gru with dropout": {"model": "gru", "model.seq_len": 2, "model.dropout": 0.1, "model.layer_norm": True, **SMALL},
+    "input noise": {"model.input_noise": 0.3, "model.history": 2, "model.angles": [1]},
     "own algorithm": {"algo": NoisyCloning},
     "own model": {"model": dropout},
 }

@@ -125,3 +125,12 @@ def test_long_pauses_suggest_a_longer_chunk(kind):
 def test_resting_at_the_end_or_for_a_step_is_no_pause(waits):
     data = wb.Episodes.from_arrays(*walk(waits), episode_ids=np.arange(600) // 60)
     assert "long_pauses" not in [finding.kind for finding in data.check()]
+
+
+def test_an_angle_that_wraps_round_is_found_and_other_columns_are_not():
+    time = np.arange(600) / 10
+    columns = [np.sin(time), time % (2 * np.pi), time % 20, np.random.default_rng(0).uniform(-np.pi, np.pi, 600)]
+    columns.append((np.pi - time) % (2 * np.pi) - np.pi)
+    data = wb.Episodes.from_arrays(np.column_stack(columns), np.arange(600) % 2, episode_ids=np.arange(600) // 200)
+    (finding,) = [each for each in data.check() if each.kind == "wrapping_angles"]
+    assert finding.advice.endswith("model.angles=[1,4].")

@@ -84,16 +84,16 @@ def plain_sgd():
 
 @given(
     kind=st.sampled_from(list(DATA)),
-    hidden=st.lists(st.integers(3, 40), max_size=3),
+    hidden=st.lists(st.integers(3, 40) | st.sampled_from([16, 32]), max_size=3),
     activation=st.sampled_from(["tanh", "relu"]),
     layer_norm=st.booleans(),
     chunk=st.integers(1, 7),
-    rows=st.integers(1, 37),
+    rows=st.integers(1, 150),
     seed=st.integers(0, 99),
 )
 def test_gradients_are_autograds(plain_sgd, kind, hidden, activation, layer_norm, chunk, rows, seed):
     model = mlp.like(plain_sgd.model, hidden=hidden, activation=activation, layer_norm=layer_norm, chunk=chunk)
-    task = make_cohort([plain_sgd.model_copy(update={"model": model})], DATA[kind]).task
+    task = make_cohort([plain_sgd.model_copy(update={"model": model, "batch_size": rows})], DATA[kind]).task
     generator, initial = np.random.default_rng(seed), model.initial_weights(task.inputs, task.head.outputs, 0)
     start = {name: generator.standard_normal(array.shape, np.float32) / 3 for name, array in initial.items()}
     order = generator.permutation(400)[:rows]

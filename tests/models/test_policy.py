@@ -118,3 +118,13 @@ def test_numpy_and_torch_compute_the_same_mlp(sweep, controls, activation):
     policy = sweep(dataset=controls, model={"activation": activation})[0].policy()
     in_torch = policy.decide(torch.tensor(controls.observations)).detach()
     np.testing.assert_allclose(policy.act(controls.observations), in_torch, rtol=1e-5)
+
+
+def test_an_angle_is_seen_as_its_sine_and_cosine(sweep, controls):
+    policy = sweep("model.angles=[1]", "model.inputs=[1,2]", dataset=controls)[0].policy()
+    seen = policy.scales.observations(np.float32([9, np.pi / 6, 0]))
+    assert seen[:2] == pytest.approx([0.5**0.5, 1.5**0.5])
+    assert seen.shape == (3,)
+    np.testing.assert_allclose(policy.act([0, 0.1, 1]), policy.act([0, 0.1 + 2 * np.pi, 1]), rtol=1e-5)
+    with pytest.raises(ValueError, match=r"model.angles=\[3\], but .* indices 0 to 2"):
+        sweep("model.angles=[3]", dataset=controls)

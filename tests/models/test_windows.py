@@ -91,7 +91,7 @@ def test_draws_follow_from_the_runs_seed_and_the_episodes(sweep):
 @pytest.mark.parametrize(
     ("discrete", "keys"),
     [
-        (False, {"head": "flow", "flow_steps": 2, "history": 2, "chunk": 3}),
+        (False, {"head": "flow", "flow_steps": 2, "history": 2, "chunk": 3, "angles": [1]}),
         (False, {"head": "gmm", "sample": True, "chunk": 3}),
         (True, {"sample": True, "history": 3, "chunk": 3}),
     ],

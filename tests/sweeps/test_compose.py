@@ -178,3 +178,15 @@ def test_the_keys_of_an_open_dict_are_the_users(experiments, default):
     assert composed("dataset.env_kwargs.g=2,5", "dataset.env_kwargs.g") == [2, 5]
     assert composed("eval.metrics={name:'module:function'}", "eval.metrics.name") == ["module:function"]
     assert composed("dataset.env_kwargs={g:2},{m:3},null", "dataset.env_kwargs.g") == [2, None, None]
+
+
+def test_push_ts_steps_each_add_to_the_last_and_end_at_the_experiment(recipes):
+    steps = recipes("+experiment=pusht_steps", "dataset.path=x", "seed=0")
+    assert [(step.head.head, step.model.chunk, step.model.history, step.optimizer.lr) for step in steps[:4]] == [
+        ("deterministic", 1, 1, 3e-4),
+        ("deterministic", 8, 1, 3e-4),
+        ("flow", 8, 1, 3e-4),
+        ("flow", 8, 2, 2e-3),
+    ]
+    (experiment,) = recipes("+experiment=pusht", "dataset.path=x", "model.hidden=[256,256,256]")
+    assert (steps[4].model, steps[4].optimizer) == (experiment.model, experiment.optimizer)

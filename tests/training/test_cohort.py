@@ -154,3 +154,17 @@ def test_the_built_in_expert_is_cloned_however_often_it_is_evaluated(sweep):
 def test_a_real_expert_is_cloned_as_well_as_by_a_plain_loop(sweep, shared):
     path = shared / "stable-baselines" / "expert_pendulum.npz"
     assert sweep("dataset.env=Pendulum-v1", "eval.episodes=20", dataset=path, epochs=10).runs.return_mean.item() > -200
+
+
+def test_input_noise_is_fresh_in_each_epoch_and_each_run_and_spares_validation(recipes, controls):
+    trainees = [Trainee(recipe) for recipe in recipes("model.input_noise=0.25", "seed=0,1")]
+    cohort = make_cohort([trainee.recipe for trainee in trainees], controls)
+    clean, noises = cohort.task.examples.fields["observations"], []
+    for number in (1, 2):
+        epoch = plan_epoch(cohort, trainees)
+        noises += [epoch.examples.take(np.sort(order))["observations"] - clean for order in epoch.orders]
+        for trainee in trainees:
+            trainee.record({"epoch": number, "step": number}, {})
+    np.testing.assert_allclose(np.cov(np.reshape(noises, (4, -1))), 0.25**2 * np.eye(4), atol=0.01)
+    held_out = cohort.scales.observations(cohort.val.observations)
+    np.testing.assert_array_equal(cohort.task.held_out.fields["observations"], held_out)

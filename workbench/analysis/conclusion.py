@@ -5,9 +5,10 @@ import math
 import pandas as pd
 
 from workbench.analysis.contest import FEWEST_SEEDS
-from workbench.analysis.frames import count, number
+from workbench.analysis.frames import number
 from workbench.analysis.scores import Scores
 from workbench.analysis.settings import references
+from workbench.data.arrays import counted
 
 NEAR = 0.03  # a score within this share of the ceiling has reached it
 WELL = 0.5  # a policy that gets this share of the demonstrations' return, or of success, is no trivial one
@@ -37,7 +38,7 @@ def _conclude(scores: Scores) -> str:
 
 def _no_score(scores: Scores) -> str:
     if failed := scores.table["failed"].sum():
-        advice = f"{count(failed, 'run')} failed: the error column of .runs says why."
+        advice = f"{counted(failed, 'run')} failed: the error column of .runs says why."
     elif (scores.runs["status"] == "running").any():
         advice = "Wait for the sweep to end, or run it again if it was interrupted."
     else:
@@ -141,8 +142,8 @@ def _behind_baseline(scores: Scores, leader: pd.Series) -> str:
 
 def _unscored(scores: Scores) -> str:
     waiting = scores.table["verdict"].isna().sum()
-    return f"{count(waiting, 'setting')} {'has' if waiting == 1 else 'have'} no score yet" if waiting else ""
+    return f"{counted(waiting, 'setting')} {'has' if waiting == 1 else 'have'} no score yet" if waiting else ""
 
 
 def _mean(scores: Scores, row: pd.Series) -> str:
-    return f"a mean {scores.kind.label} of {number(row['mean'])} over {count(row['n'], 'seed')}"
+    return f"a mean {scores.kind.label} of {number(row['mean'])} over {counted(row['n'], 'seed')}"

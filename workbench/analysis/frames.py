@@ -98,7 +98,3 @@ def number(value: float) -> str:
     if pd.isna(value):
         return "-"
     return f"{value:.0f}" if 999.9 < abs(value) < 1e6 else f"{value + 0.0:#.4g}"  # adding 0 turns -0 into 0
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -7,10 +7,11 @@ from html import escape
 import pandas as pd
 
 from workbench.analysis.conclusion import conclude
-from workbench.analysis.frames import count, number, texts
+from workbench.analysis.frames import number, texts
 from workbench.analysis.scores import Scores
 from workbench.analysis.statistics import MORE_SEEDS, too_few_seeds
 from workbench.config.metrics import Metric
+from workbench.data.arrays import counted
 from workbench.notebook.display import LITERAL
 
 
@@ -41,7 +42,7 @@ def summarise(scores: Scores, rows: int) -> Summary:
     table = scores.table.drop(columns="setting")
     statuses = scores.runs["status"].replace("unmeasured", "done").value_counts()
     title = (
-        f"{count(len(scores.runs), 'run')} of {count(len(table), 'setting')}: "
+        f"{counted(len(scores.runs), 'run')} of {counted(len(table), 'setting')}: "
         f"{', '.join(f'{n:,} {status}' for status, n in statuses.items())}. "
         f"Mean {scores.metric} over seeds, with a 95% interval ({better(scores.kind)})."
     )
@@ -54,7 +55,7 @@ def summarise(scores: Scores, rows: int) -> Summary:
 def _notes(scores: Scores, rows: int) -> Iterator[str]:
     table, runs = scores.table, scores.runs
     if len(table) > rows:
-        yield f"... and {count(len(table) - rows, 'more setting')}: see .compare()."
+        yield f"... and {counted(len(table) - rows, 'more setting')}: see .compare()."
     if scores.references:
         yield f"For reference: {', '.join(f'{name} {number(value)}' for name, value in scores.references.items())}."
     if table["n"].any() and runs["return_mean"].isna().all():
@@ -89,7 +90,7 @@ def reason(scores: Scores, leader: pd.Series) -> str:
     if leader.name != rivals.index[0]:
         sentences.append("Settings that fail more often were passed over.")
     if len(rivals) > 1:
-        sentences.append(f"It is tied with {count(len(rivals) - 1, 'other setting')}.")
+        sentences.append(f"It is tied with {counted(len(rivals) - 1, 'other setting')}.")
     if not scores.kind.from_rollouts:
         sentences.append(f"{scores.metric} is a weak proxy for return.")
     return " ".join(sentences)

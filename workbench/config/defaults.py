@@ -1,6 +1,6 @@
 """What each key is when nobody sets it, read from conf/ without Hydra."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
 from types import MappingProxyType
@@ -64,9 +64,10 @@ def _files() -> dict[str, Path]:
     return {file.relative_to(CONF).with_suffix("").as_posix(): file for file in CONF.rglob("*.yaml")}
 
 
-def _leaves(name: str) -> Iterator[tuple[str, object]]:
+@cache
+def _leaves(name: str) -> tuple[tuple[str, object], ...]:
     """A file's values by their dotted names, less Hydra's own. Its folder names the group that it fills."""
     text, group = _files()[name].read_text("utf-8"), PurePosixPath(name).parent.name
     prefix = f"{group}." if group and not text.startswith("# @package _global_") else ""
     node = {key: value for key, value in yaml.safe_load(text).items() if key not in ("defaults", "hydra")}
-    yield from flatten(node, prefix).items()
+    return tuple(flatten(node, prefix).items())

@@ -59,7 +59,7 @@ def check(data: Episodes) -> Findings:
     rows = np.arange(len(data)) if len(data) <= SAMPLE else np.random.default_rng(0).integers(len(data), size=SAMPLE)
     checks: tuple[Callable[[Episodes, Rows], Iterator[Finding]], ...]
     checks = (_redundant_columns, _lost_digits, _leaks, _classes, _action_range, _rewards, _repeated_actions)
-    checks += (_pauses, _episodes)
+    checks += (_angles, _pauses, _episodes)
     found = [finding for each in checks for finding in each(data, rows)]
     return Findings(sorted(found, key=lambda finding: not finding.serious))
 
@@ -250,6 +250,21 @@ def _repeated_actions(data: Episodes, rows: Rows) -> Iterator[Finding]:
         yield Finding("repeated_actions", True, f"{repeats:.0%} of the actions repeat the previous one.", advice)
     elif data.action_kind == "continuous" and ((now - before) ** 2).mean() < 0.02 * now.var(axis=0).mean():
         yield Finding("repeated_actions", False, "Each action nearly repeats the previous one.", advice)
+
+
+def _angles(data: Episodes, rows: Rows) -> Iterator[Finding]:
+    """Columns that span one turn, and that move smoothly but for jumps from one end of it to the other."""
+    rows = _following_rows(data, rows)
+    if len(rows) < 20 or not data.num_episodes:
+        return
+    now, before = data.observations[rows], data.observations[rows - 1]
+    turns = np.abs(now - before) / (2 * np.pi)
+    jumps, spans = (turns > 0.9).sum(axis=0), np.ptp(np.vstack([now, before]), axis=0) / (2 * np.pi)
+    is_smooth = ((turns > 0.25) & (turns < 0.75)).sum(axis=0) < jumps / 10
+    if wrapping := np.flatnonzero(is_smooth & (spans < 1.001)).tolist():
+        problem = f"An angle wraps round in {listed(map(data.observation_name, wrapping))}."
+        advice = f"A network takes each wrap for a leap. Train with model.angles={str(wrapping).replace(' ', '')}."
+        yield Finding("wrapping_angles", False, problem, advice)
 
 
 def _pauses(data: Episodes, rows: Rows) -> Iterator[Finding]:

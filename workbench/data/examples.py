@@ -1,7 +1,7 @@
 """A dataset in the network's units, as the examples that an engine draws its batches from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 import numpy as np
@@ -94,6 +94,15 @@ def join_examples(parts: Sequence[Examples[np.ndarray]]) -> Examples[np.ndarray]
     first = np.concatenate([part.first + start for part, start in zip(parts, starts, strict=True)])
     last = np.concatenate([part.last + start for part, start in zip(parts, starts, strict=True)])
     return Examples(fields, parts[0].window, anchors, first, last)
+
+
+def with_noise(
+    examples: Examples[np.ndarray], deviation: float, generator: np.random.Generator
+) -> Examples[np.ndarray]:
+    """The same examples, with normal noise on each step's observation."""
+    observations = examples.fields["observations"]
+    noisy = observations + deviation * generator.standard_normal(observations.shape, np.float32)
+    return replace(examples, fields=examples.fields | {"observations": noisy})
 
 
 def shuffle(examples: int, count: int, seed: int, epoch: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """From images to the features that join a network's other inputs. docs/images.md describes the built-in CNN."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 
 from workbench.data.images import Images
 from workbench.data.pixels import PICTURE_SIDE
-from workbench.models.layers import to_array
+from workbench.models.layers import on_zeros, to_array, unshared
 from workbench.models.randomness import derive, seeded
 
 Factory = Callable[[tuple[int, int, int]], nn.Module]  # (channels, height, width) -> an encoder of one camera
@@ -84,28 +83,16 @@ class Own(nn.Module):
         super().__init__()
         contract = f"model.encoder is called with the shape {shape}, of channels, height and width, and its module"
         try:
-            self.module, twin = factory(shape), factory(shape)
-            if not isinstance(self.module, nn.Module):
-                raise TypeError(f"it returned {type(self.module).__name__}, which is no torch.nn.Module")
-            if {*self.module.parameters(), *self.module.buffers()} & {*twin.parameters(), *twin.buffers()}:
-                self.module = copy.deepcopy(self.module)  # the factory hands out a module that it captured
-            self.features = self._try(shape)
+            self.module = unshared(lambda: factory(shape))
+            result = on_zeros(self, (2, *shape))
+            if len(result) != 2 or not result.numel():
+                raise ValueError(f"a batch of 2 became {tuple(result.shape)}")
+            self.features = result.shape[1]
         except Exception as error:
             raise ValueError(
                 f"{contract} must turn [batch, channels, height, width] into [batch, features]. "
                 f"Trying that gave {type(error).__name__}: {error}"
             ) from error
-
-    def _try(self, shape: tuple[int, int, int]) -> int:
-        """How many features the module gives. This also gives lazy layers their weights."""
-        modes = {layer: layer.training for layer in self.modules()}
-        with torch.no_grad():
-            result = self.cpu().eval()(torch.zeros(2, *shape))
-        for layer, training in modes.items():
-            layer.training = training
-        if len(result) != 2 or not result.numel():
-            raise ValueError(f"a batch of 2 became {tuple(result.shape)}")
-        return result.shape[1]
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.module(frames.contiguous().float() / 255).flatten(1)  # contiguous, so that `view` works

@@ -1,5 +1,6 @@
 """The torch modules that the built-in networks and algorithms are made of, and torch's side of a `Network`."""
 
+import copy
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -45,6 +46,26 @@ def layer_norm(weight: np.ndarray, bias: np.ndarray) -> nn.Module:
 def _with(layer: nn.Module, weight: np.ndarray, bias: np.ndarray) -> nn.Module:
     layer.weight, layer.bias = nn.Parameter(torch.from_numpy(weight)), nn.Parameter(torch.from_numpy(bias))
     return layer
+
+
+def unshared(make: Callable[[], nn.Module]) -> nn.Module:
+    """A module from the user's factory. One that hands out a layer that it captured, such as an encoder, is copied."""
+    module = make()
+    if not isinstance(module, nn.Module):
+        raise ValueError(f"The factory must return a torch.nn.Module, got {type(module).__name__}.")
+    twin = make()
+    is_shared = {*module.parameters(), *module.buffers()} & {*twin.parameters(), *twin.buffers()}
+    return copy.deepcopy(module) if is_shared else module
+
+
+def on_zeros(module: nn.Module, shape: tuple[int, ...]) -> Tensor:
+    """What the module makes of zeros, in eval mode. This also gives lazy layers their weights."""
+    modes = {layer: layer.training for layer in module.modules()}
+    with torch.no_grad():
+        result = module.cpu().eval()(torch.zeros(shape))
+    for layer, training in modes.items():
+        layer.training = training
+    return result
 
 
 def to_array(tensor: Tensor) -> np.ndarray:

@@ -2,17 +2,16 @@
 
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
-
 from workbench.runs import store
 from workbench.runs.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from workbench.runs.files import move, write_atomically, writing
+from workbench.runs.locks import lock, require_sweep
 from workbench.runs.records import Row, RunInfo
 
 
@@ -28,27 +27,11 @@ class RunFolder:
     def sweep(self) -> Path:
         return self.path.parents[1]
 
-    @contextmanager
-    def lock(self, blocking: bool = True) -> Iterator[None]:
-        """The system releases it when its holder dies, so a killed sweep blocks nobody."""
-        self.require_sweep()  # or the lock would make the folder again, and the sweep would end up in two places
-        file = self.sweep / "locks" / self.path.name
-        try:
-            with filelock.FileLock(file).acquire(blocking=blocking):
-                yield
-        finally:
-            if not self.path.parent.is_dir():  # moved just after the check, so the lock did make it again
-                with suppress(OSError):
-                    file.unlink()
-                    file.parent.rmdir()
-                    self.sweep.rmdir()
+    def lock(self, blocking: bool = True) -> AbstractContextManager[None]:
+        return lock(self.sweep, self.path.name, blocking)
 
     def require_sweep(self) -> None:
-        if not self.path.parent.is_dir():
-            raise FileNotFoundError(
-                f"{self.sweep} was moved or deleted while the sweep ran. Put it back, or set output_dir and name to "
-                "where it is now, and run the sweep again: it resumes."
-            )
+        require_sweep(self.sweep)
 
     def is_finished(self, warn: bool = False) -> bool:
         """Whether training it again would tell nothing new. A failure may have had a passing cause."""

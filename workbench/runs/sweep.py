@@ -11,13 +11,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pydantic
 
 from workbench.runs import store
 from workbench.runs.files import write_atomically, writing
 from workbench.runs.folder import RunFolder
 from workbench.runs.ids import run_id
+from workbench.runs.locks import lock
 from workbench.runs.records import FORMAT, Record, RunInfo
 
 LATEST = "sweep.json"
@@ -37,8 +37,8 @@ def open_sweep(folder: Path, runs: Sequence[RunFolder]) -> None:
     with writing(folder):
         for parent in {folder / "runs", *(run.path.parent for run in runs)}:
             parent.mkdir(parents=True, exist_ok=True)
-    if _updated(folder, runs) != _read_latest(folder):
-        with filelock.FileLock(folder / "locks" / LATEST):
+    if _updated(folder, runs) != _read_latest(folder):  # so that a finished sweep needs no write access
+        with lock(folder, LATEST):
             write_atomically(folder / LATEST, _updated(folder, runs).model_dump_json(indent=1).encode())
 
 

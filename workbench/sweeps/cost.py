@@ -34,7 +34,7 @@ class Cost:
 
     @staticmethod
     def of(recipe: Recipe, signature: Signature, train_steps: int) -> "Cost":
-        inputs, _ = network_inputs(signature.parts, recipe.model.inputs)
+        inputs, *_ = network_inputs(signature.parts, recipe.model.inputs, recipe.model.angles)
         head = signature.make_head()
         layers = (signature.network_inputs(len(inputs)), *recipe.model.hidden, head.outputs)
         pixels = signature.window.history * sum(
@@ -66,6 +66,10 @@ class Cost:
         """The multiplications in one forward pass, for one step of a sequence."""
         return self.batch_size * (self.weights + PIXEL_PRODUCTS * self.pixels // self.sequence)
 
+    @property
+    def input_bytes(self) -> int:
+        return self.steps * self.inputs * INPUT_BYTES
+
     def seconds(self, runs: int) -> float:
         """For a stack of this many such runs."""
         updates = self.recipe.epochs * math.ceil(self.draws / self.batch_size)
@@ -85,6 +89,7 @@ class Cost:
             hidden: networks * self.weights * WEIGHT_BYTES,
             f"{batch} {hidden}": networks * self.batch_size * history * sum(self.layers) * UNIT_BYTES,
             f"{batch}, with {self.pixels:,} pixels an example,": self.batch_size * self.pixels * PIXEL_BYTES,
+            f"model.input_noise={recipe.model.input_noise}": bool(recipe.model.input_noise) * 2 * self.input_bytes,
             f"steps_per_epoch={recipe.steps_per_epoch} batch_size={recipe.batch_size}": self.draws
             * (INDEX_BYTES + self.noise * INPUT_BYTES),
         }
@@ -96,7 +101,7 @@ def free_memory() -> int:
 
 def check_memory(cost: Cost, free: int) -> None:
     inputs = f"dataset={cost.recipe.dataset.name}, as {cost.inputs:,} inputs a step,"  # which a stack's runs share
-    memory = cost.memory() | {inputs: cost.steps * cost.inputs * INPUT_BYTES}
+    memory = cost.memory() | {inputs: cost.input_bytes}
     needed = sum(memory.values())
     if needed > free:
         raise ValueError(

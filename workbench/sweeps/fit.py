@@ -6,6 +6,7 @@ from workbench.config.metrics import METRICS, describe
 from workbench.config.mistakes import did_you_mean
 from workbench.config.needs import Needs
 from workbench.data.episodes import Episodes
+from workbench.data.parts import columns_of
 from workbench.engines.recipe import Recipe
 
 LONG_WINDOW = 100  # up to this many steps are accepted, however short the episodes
@@ -15,15 +16,10 @@ def check_fit(recipe: Recipe, train: Episodes, val: Episodes) -> None:
     """Refuse a run that its data can't serve."""
     algo, model, head = f"algo={recipe.algo.name}", f"model={recipe.model.name}", f"model.head={recipe.head.head}"
     name = recipe.dataset.name
-    if recipe.model.inputs and not train.obs_dim:
-        raise ValueError(f"model.inputs picks among an observation's values, and {name} has only images. Leave it out.")
+    _check_indices(recipe, train)
     for camera, frames in train.images.items():
         if recipe.model.shift >= (side := min(frames.shape[1:3])):
             raise ValueError(f"model.shift={recipe.model.shift} could move all of {camera} away. Keep it below {side}.")
-    if recipe.model.inputs and max(recipe.model.inputs) >= train.obs_dim:
-        raise ValueError(
-            f"model.inputs={list(recipe.model.inputs)}, but {name}'s observation has indices 0 to {train.obs_dim - 1}."
-        )
     _check_window(recipe, train)
     if lack := _lack(recipe.head.needs, train, name):
         raise ValueError(f"{head} {lack}. model.head=deterministic works here.")
@@ -64,6 +60,22 @@ def _lack(needs: Needs, data: Episodes, name: str) -> str | None:
     if needs.varied_returns and not (len(data.returns) and np.ptp(data.returns)):
         return "can't scale rewards by the range of the returns, which is 0"
     return None
+
+
+def _check_indices(recipe: Recipe, data: Episodes) -> None:
+    name = recipe.dataset.name
+    for key, indices in (("inputs", recipe.model.inputs), ("angles", recipe.model.angles)):
+        if indices and not data.obs_dim:
+            raise ValueError(
+                f"model.{key} picks among an observation's values, and {name} has only images. Leave it out."
+            )
+        if indices and max(indices) >= data.obs_dim:
+            raise ValueError(
+                f"model.{key}={list(indices)}, but {name}'s observation has indices 0 to {data.obs_dim - 1}."
+            )
+    for part, columns in columns_of(data.parts).items():
+        if data.parts[part].kind == "category" and columns.start in (recipe.model.angles or ()):
+            raise ValueError(f"model.angles has {columns.start}, which is the category {part}. Leave that index out.")
 
 
 def _check_window(recipe: Recipe, data: Episodes) -> None:

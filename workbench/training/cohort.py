@@ -80,7 +80,8 @@ def make_cohort(recipes: Sequence[Recipe], data: Episodes, start: Start | None =
     """The runs play in the data's env if its source is pinned, which shows that it can be made."""
     recipe, signature = recipes[0], make_signature(recipes[0], data, start)
     train, val = Selection.of(recipe.dataset, recipe.val_fraction).apply(data)
-    scales = start.scales if start else fit_scales(train, recipe.model.inputs, signature.actions.squashed)
+    model, squashed = recipe.model, signature.actions.squashed
+    scales = start.scales if start else fit_scales(train, model.inputs, squashed, model.angles)
     transitions = recipe.algo.needs.transitions
     examples = make_examples(train, scales, signature.window, transitions)
     held_out = make_examples(val, scales, signature.window, transitions) if len(val) else None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from workbench.data.examples import Examples, join_examples, shuffle
+from workbench.data.examples import Examples, join_examples, shuffle, with_noise
 from workbench.engines.engine import Engine, Epoch
 from workbench.models.networks.network import Network, Weights
 from workbench.models.policy import Policy
@@ -62,18 +62,24 @@ def plan_epoch(cohort: Cohort, trainees: Sequence[Trainee]) -> Epoch:
     recipe, number = leader.recipe, len(leader.rows) + 1
     draws = recipe.draws(len(cohort.task.data) + leader.labels)
 
-    shared = cohort.task.examples
-    pool: list[Examples[np.ndarray]] = [shared]
+    # The pool has the examples that the runs share, and after them each run's own.
+    demonstrated, deviation = cohort.task.examples, recipe.model.input_noise
+    pool: list[Examples[np.ndarray]] = [] if deviation else [demonstrated]
+    shared = sum(map(len, pool))
     orders = np.empty((len(trainees), draws), np.int32)
     shuffles: dict[tuple[int, int], np.ndarray] = {}
     for run, trainee in enumerate(trainees):
+        seed = trainee.recipe.seed
         own = [cohort.examples(as_episodes(trainee.gathered))] if trainee.gathered else []
-        seed, count = trainee.recipe.seed, len(shared) + sum(map(len, own))
+        if deviation:
+            generator = np.random.default_rng(derive(seed, number, 6))
+            own = [with_noise(examples, deviation, generator) for examples in (demonstrated, *own)]
+        count = shared + sum(map(len, own))
         if (seed, count) not in shuffles:
             shuffles[seed, count] = shuffle(count, draws, seed, number)
         orders[run] = shuffles[seed, count]
-        if own:  # they lie in the pool after those of the runs before
-            orders[run, orders[run] >= len(shared)] += sum(map(len, pool[1:]))
+        if own:
+            orders[run, orders[run] >= shared] += sum(map(len, pool)) - shared
             pool += own
 
     head = cohort.task.head

@@ -11,12 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation, Transform
 
-from workbench.analysis.frames import count
 from workbench.analysis.settings import references
 from workbench.analysis.views.colors import INK
 from workbench.analysis.views.layout import Layout
 from workbench.analysis.views.style import KEY_POINTS, Panels, mark, panels, plain
 from workbench.config.metrics import Metric
+from workbench.data.arrays import counted
 
 LEGEND_ROW = 0.19  # inches
 MOST_TICKS = 8
@@ -132,4 +132,4 @@ def left_out(runs: pd.DataFrame) -> str:
     failed = runs["status"].isin(["failed", "diverged"]).sum()
     if failed == len(runs):
         return "Every run failed or diverged."
-    return f"Left out: {count(failed, 'run')} that failed or diverged." if failed else ""
+    return f"Left out: {counted(failed, 'run')} that failed or diverged." if failed else ""

@@ -11,6 +11,8 @@ from workbench.data.parts import unnamed
 
 __all__ = ["EnvSource", "collect", "env_available", "make_env", "rollout_returns"]
 
+# Release 0.1 had the two functions below.
+
 
 def env_facts(env_id: str, *, trusted: bool = False) -> EnvFacts:
     return (EnvSource.of(env_id) if trusted else EnvSource(env_id)).facts

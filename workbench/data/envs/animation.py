@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from workbench.data.envs.recording import PolicyLike, play_one
-from workbench.data.envs.source import EnvLike, EnvSource
+from workbench.data.envs.source import EnvLike, untrusted
 from workbench.notebook.errors import public
 
 if TYPE_CHECKING:
@@ -46,14 +46,15 @@ class Animation:
 def animate(env_id: EnvLike, policy: PolicyLike, seed: int = 0, *, raw: bool = False) -> Animation:
     """Play one episode and film it in real time. A notebook shows the film, and its `save(path)` writes a GIF.
 
-    The env and the policy are what `collect` takes. A long episode gets fewer frames a second.
+    The env is a registered id, a spec, an env or a function that makes one, and the policy is what `collect` takes.
+    A long episode gets fewer frames a second.
 
     Example:
         >>> wb.animate("CartPole-v1", lambda observation: int(observation[2] > 0)).save("cartpole.gif")
     """
     from PIL.Image import Quantize
 
-    source = EnvSource(env_id) if isinstance(env_id, str) else EnvSource.of(env_id)
+    source = untrusted(env_id)
     headless = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}  # or pygame looks for a screen and a speaker
     with patch.dict(os.environ, headless), closing(source.make(render_mode="rgb_array")) as env:
         camera = _Camera(source.name, env)

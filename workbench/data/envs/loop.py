@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.data.envs.facts import EnvFacts, name_of
-from workbench.data.envs.source import EnvLike, EnvSource
+from workbench.data.envs.source import EnvLike, EnvSource, untrusted
 from workbench.data.parts import Parts, has_keys, leaves, meet, width
 
 if TYPE_CHECKING:
@@ -180,8 +180,7 @@ def first_step(env: EnvSource, parts: Parts | None = None) -> Rollout:
 
 def rollout_returns(env_id: EnvLike, act: Act, seeds: Sequence[int]) -> np.ndarray:
     """The return of one episode a seed. `act` sees a group at once; a finished episode keeps its last observation."""
-    env = EnvSource(env_id) if isinstance(env_id, str) else EnvSource.of(env_id)
-    return np.array([math.fsum(rollout.rewards) for rollout in play(env, act, seeds)])
+    return np.array([math.fsum(rollout.rewards) for rollout in play(untrusted(env_id), act, seeds)])
 
 
 def _flattener(name: str, facts: EnvFacts, parts: Parts | None) -> tuple[Callable[[Any], Any] | None, int]:

@@ -291,16 +291,17 @@ def _cause(error: Exception) -> str:
 
 
 def make_env(env_id: EnvLike, **options: Any) -> Any:
-    """A fresh env. A name may come from a file, so the module in `module:Env-v0` is never imported."""
-    return _untrusted(env_id).make(**options)
+    """A fresh env. The module in `module:Env-v0` is never imported."""
+    return untrusted(env_id).make(**options)
 
 
 def env_available(env_id: EnvLike) -> bool:
     try:
-        return _untrusted(env_id).problem() is None
+        return untrusted(env_id).problem() is None
     except ValueError:
         return False
 
 
-def _untrusted(env: EnvLike) -> EnvSource:
+def untrusted(env: EnvLike) -> EnvSource:
+    """`EnvSource.of`, where text may come from a file, and so is only an id that is registered already."""
     return EnvSource(env) if isinstance(env, str) else EnvSource.of(env)

@@ -26,6 +26,11 @@ def jit(function: Function) -> Function:
     return cast(Function, numba.njit(**INNER)(function))
 
 
+def summing(function: Function) -> Function:
+    """`jit` for a function whose sums may be taken in another order, which lets them run in vector registers."""
+    return cast(Function, numba.njit(**INNER | {"fastmath": {"contract", "reassoc"}})(function))
+
+
 def compile_for(function: Function, *example: object) -> Function:
     """Compile `function` for arguments of these types, or load it from the cache. It runs without the GIL."""
     kernel = numba.njit(nogil=True, **OPTIONS)(function)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.engines.compiled.jit import jit
+from workbench.engines.compiled.jit import jit, summing
 from workbench.engines.compiled.products import product, product_left_turned, product_right_turned
 from workbench.models.networks.mlp import NORM_EPSILON
 
@@ -27,23 +27,22 @@ class Layer(NamedTuple):
 
 
 @jit
-def linear(layer: Layer, inputs: np.ndarray, outputs: np.ndarray) -> None:
-    product(inputs, layer.weight, outputs)
-    for row in range(len(outputs)):
-        for unit in range(outputs.shape[1]):
-            outputs[row, unit] += layer.bias[unit]
+def linear(layer: Layer, inputs: np.ndarray, outputs: np.ndarray, spare: np.ndarray) -> None:
+    product(inputs, layer.weight, layer.bias, outputs, spare)
 
 
 @jit
-def linear_backward(layer: Layer, gradient: Layer, inputs: np.ndarray, slopes: np.ndarray, below: np.ndarray) -> None:
+def linear_backward(
+    layer: Layer, gradient: Layer, inputs: np.ndarray, slopes: np.ndarray, below: np.ndarray, spare: np.ndarray
+) -> None:
     """`below` receives the slopes of the inputs, unless it is empty."""
-    product_left_turned(inputs, slopes, gradient.weight)
+    product_left_turned(inputs, slopes, gradient.weight, spare)
     gradient.bias.fill(0)
     for row in range(len(slopes)):
         for unit in range(slopes.shape[1]):
             gradient.bias[unit] += slopes[row, unit]
     if below.size:
-        product_right_turned(slopes, layer.weight, below)
+        product_right_turned(slopes, layer.weight, below, spare)
 
 
 @jit
@@ -74,7 +73,7 @@ def relu_backward(outputs: np.ndarray, slopes: np.ndarray) -> None:
         slopes[i] = ZERO if outputs[i] <= ZERO else slopes[i]
 
 
-@jit
+@summing
 def layer_norm(layer: Layer, values: np.ndarray, normal: np.ndarray, scales: np.ndarray) -> None:
     """Keeps each row's `normal` form, and one over its deviation in `scales`."""
     rows, width = values.shape
@@ -91,7 +90,7 @@ def layer_norm(layer: Layer, values: np.ndarray, normal: np.ndarray, scales: np.
             values[row, unit] = normal[row, unit] * layer.gain[unit] + layer.shift[unit]
 
 
-@jit
+@summing
 def layer_norm_backward(
     layer: Layer, gradient: Layer, normal: np.ndarray, scales: np.ndarray, slopes: np.ndarray
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.engines.compiled import layers
 from workbench.engines.compiled.jit import jit
 from workbench.engines.compiled.layers import Layer
+from workbench.engines.compiled.products import SMALL, matrix
 
 LINE_BYTES = 64
 
@@ -26,6 +27,7 @@ class Tape(NamedTuple):
     normal: np.ndarray
     scales: np.ndarray
     slopes: np.ndarray  # two rows, which the layers take in turn
+    spare: np.ndarray  # for the products
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -38,7 +40,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 def make_tape(shape: Shape, batch_size: int) -> Tape:
     depth, room = len(shape.widths) - 1, batch_size * int(shape.widths[1:].max())
-    sizes = (depth, room), (depth, room * shape.has_norm), (depth, batch_size), (2, room)
+    sizes = (depth, room), (depth, room * shape.has_norm), (depth, batch_size), (2, room), (SMALL,)
     return Tape(*(aligned_zeros(*size) for size in sizes))
 
 
@@ -48,7 +50,7 @@ def forward(shape: Shape, weights: np.ndarray, inputs: np.ndarray, tape: Tape) -
     for depth in range(last + 1):
         layer, width = layer_at(shape, weights, depth), shape.widths[depth + 1]
         outputs = matrix(tape.values[depth], rows, width)
-        layers.linear(layer, inputs, outputs)
+        layers.linear(layer, inputs, outputs, tape.spare)
         if depth < last:
             if shape.has_norm:
                 layers.layer_norm(layer, outputs, matrix(tape.normal[depth], rows, width), tape.scales[depth])
@@ -78,7 +80,7 @@ def backward(shape: Shape, weights: np.ndarray, inputs: np.ndarray, tape: Tape, 
                 normal = matrix(tape.normal[depth], rows, width)
                 layers.layer_norm_backward(layer, gradient, normal, tape.scales[depth], slopes)
         seen = matrix(tape.values[depth - 1], rows, before) if depth else inputs
-        layers.linear_backward(layer, gradient, seen, slopes, matrix(theirs, rows if depth else 0, before))
+        layers.linear_backward(layer, gradient, seen, slopes, matrix(theirs, rows if depth else 0, before), tape.spare)
         ours, theirs = theirs, ours
 
 
@@ -88,8 +90,3 @@ def layer_at(shape: Shape, parameters: np.ndarray, depth: int) -> Layer:
     own = parameters[shape.starts[depth] : shape.starts[depth + 1]]
     rest = own[inputs * outputs :]
     return Layer(matrix(own, inputs, outputs), rest[:outputs], rest[outputs : 2 * outputs], rest[2 * outputs :])
-
-
-@jit
-def matrix(flat: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    return flat[: rows * columns].reshape((rows, columns))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.config.optimizer import OptimizerConfig
-from workbench.engines.compiled.jit import jit
+from workbench.engines.compiled.jit import jit, summing
 from workbench.engines.compiled.layers import ONE, ZERO
 
 ADAM, RMSPROP, SGD = range(3)
@@ -54,10 +54,13 @@ def step(rule: Rule, state: State, gradient: np.ndarray, rate: np.float32) -> No
         sgd(rule, state, gradient, rate)
 
 
-@jit
+@summing
 def clipping(gradient: np.ndarray, max_norm: float) -> np.float32:
     """The factor that brings the gradient's norm down to `max_norm`, as `clip_grad_norm_` has it."""
-    factor = np.float32(max_norm / (np.sqrt(np.dot(gradient, gradient)) + 1e-6))
+    squares = ZERO
+    for slope in gradient:
+        squares += slope * slope
+    factor = np.float32(max_norm / (np.sqrt(squares) + 1e-6))
     return ONE if factor > ONE else factor
 
 

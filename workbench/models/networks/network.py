@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.config.needs import Needs
-from workbench.config.values import BelowOne, Code, Count, Flag, Keys, Text, Whole, described
+from workbench.config.values import BelowOne, Code, Count, Flag, Keys, NotNegative, Text, Whole, described
 from workbench.data.parts import Parts, image_parts
 from workbench.data.windows import Window
 
@@ -41,12 +41,14 @@ class ModelConfig(Keys):
     hidden: Widths = (64, 64)
     activation: Literal["tanh", "relu"] = "tanh"
     inputs: Indices | None
+    angles: Indices | None = None
     seq_len: Count | None = None
     history: Count = 1
     chunk: Count = 1
     execute: Count | None = None
     encoder: Code | None = None
     shift: Whole = 0
+    input_noise: NotNegative = 0.0
 
     has_memory: ClassVar[bool] = True  # whether it obeys `seq_len`
 
@@ -72,7 +74,8 @@ class ModelConfig(Keys):
 
     def architecture(self) -> dict[str, object]:
         """The keys that another run must share, if it is to start from this one's weights."""
-        return {key: value for key, value in self if key not in ("dropout", "execute", "encoder", "shift")}
+        free = ("dropout", "execute", "encoder", "shift", "input_noise")
+        return {key: value for key, value in self if key not in free}
 
     def build(self, inputs: int, outputs: int, seed: int) -> nn.Module:
         """A fresh network, whose weights follow from `seed`."""

@@ -18,7 +18,14 @@ from workbench.data.reading.loading import read_dataset
 from workbench.runs.records import Record
 from workbench.sweeps.hydra.grammar import OPEN_KEYS, escaped, literal, plain
 
-LIST_KEYS = ("model.hidden", "model.inputs", "optimizer.betas", "dataset.observations", "dataset.actions")
+LIST_KEYS = (
+    "model.hidden",
+    "model.inputs",
+    "model.angles",
+    "optimizer.betas",
+    "dataset.observations",
+    "dataset.actions",
+)
 OBJECT_GROUPS = ("dataset", "model", "algo")  # where an object becomes a config of the group
 CODE_KEYS = ("algo.loss", "algo.expert", "model.encoder", "dataset.env")
 

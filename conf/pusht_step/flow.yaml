@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [chunks, _self_]
+model:
+  head: flow
