@@ -16,9 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba sees an edit only in the file of the function that it keeps. The kernel holds this, so any edit here counts.
 SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).hexdigest()
 
-# Of fast math, only fusing a product with a sum. The rest would assume that nothing is NaN, and so hide divergence.
+# Of fast math, only fusing and reordering sums. The rest would assume that nothing is NaN, and so hide divergence.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
+SUMMING: dict[str, Any] = INNER | {"fastmath": {"contract", "reassoc"}}
 
 
 def jit(function: Function) -> Function:
@@ -28,7 +29,7 @@ def jit(function: Function) -> Function:
 
 def summing(function: Function) -> Function:
     """`jit` for a function whose sums may be taken in another order, which lets them run in vector registers."""
-    return cast(Function, numba.njit(**INNER | {"fastmath": {"contract", "reassoc"}})(function))
+    return cast(Function, numba.njit(**SUMMING)(function))
 
 
 def compile_for(function: Function, *example: object) -> Function:
