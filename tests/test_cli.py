@@ -113,3 +113,20 @@ def test_the_whole_env_and_the_parts_can_be_named_in_a_shell(capsys):
         with pytest.raises(SystemExit):
             main(["inspect", "a.npz", "--env-kwargs", wrong])
         assert "expected names and values" in capsys.readouterr().err
+
+
+def test_train_names_its_best_run_and_advice_is_in_the_commands_own_spelling(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("x,push\n" + "0.5,1\n-0.5,0\n" * 20)
+    read = ["train", "-m", "dataset=file", "dataset.path=log.csv", "optimizer.lr=1e-9,0.01"]
+    for words, advice in [
+        (["inspect", "log.csv"], "actions= is written --actions"),
+        (read, "actions= is written dataset.actions="),
+        (["train", "log.csv"], "dataset=file dataset.path=log.csv"),
+        (["train", "dataset=log.csv"], "dataset=file dataset.path=log.csv"),
+    ]:
+        assert main(words) == 2
+        assert advice in capsys.readouterr().err
+    for _ in range(2):  # the second time, the summary is reused
+        assert main([*read, "dataset.actions=[push]"]) == 0
+        assert f"Best run: {wb.load_results('outputs/default').best().path}\n" in capsys.readouterr().out

@@ -5,6 +5,7 @@ import atexit
 import dataclasses
 import gc
 import json
+import re
 import shlex
 import sys
 import warnings
@@ -93,7 +94,7 @@ def inspect(args: argparse.Namespace) -> int:
         found = [dataclasses.asdict(finding) for finding in findings]
         print(json.dumps({"path": data.path, **data.summary(), "notices": data.notices, "findings": found}, indent=1))
     else:
-        print(describe(data, findings))
+        print((text := describe(data, findings)) + _in_a_shell(text, inspect))
     return 0
 
 
@@ -106,6 +107,8 @@ def collect(args: argparse.Namespace) -> int:
     if expert := EXPERTS.get(args.policy):
         policy, env = expert, args.env or expert.env
         built_in(args.policy).with_env(env, args.env_kwargs)  # refuses an env that the expert can't play
+    elif not Path(args.policy).exists():
+        raise ValueError(f"{args.policy} is neither a run's folder nor a built-in expert: {', '.join(EXPERTS)}.")
     else:
         policy = trained = _policy(Path(args.policy), args)
         env = trained.fitting_env(args.env)
@@ -119,6 +122,17 @@ def export(args: argparse.Namespace) -> int:
     """Write a saved policy as an ONNX model."""
     print(f"Wrote {_policy(args.run, args).export(args.out, args.clip)}")
     return 0
+
+
+def _in_a_shell(message: str, action: object) -> str:
+    """How this command spells the first of `load_dataset`'s options that a message names, if it names any."""
+    from workbench.data.reading.loading import OPTIONS
+
+    named = re.search(rf"(?<![\w.])({'|'.join(OPTIONS)})=", message)
+    if not named or action not in (inspect, train):
+        return ""
+    spelling = f"--{named[1].replace('_', '-')}" if action is inspect else f"dataset.{named[1]}="
+    return f"\nIn this command, an option such as {named[0]} is written {spelling}."
 
 
 def _policy(run: Path, args: argparse.Namespace) -> "wb.Policy":
@@ -237,7 +251,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             return args.action(args)
     except (ValueError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}{_in_a_shell(str(error), args.action)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
         print(

@@ -15,7 +15,7 @@ dataset:
   observations: [state]
 
 model:
-  hidden: [384, 384, 384]
+  hidden: [256, 256, 256]
   activation: relu
   head: flow
   history: 2

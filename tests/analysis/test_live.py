@@ -19,7 +19,7 @@ def display(monkeypatch):
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now, thread_time=lambda: clock.now)
     monkeypatch.setattr("workbench.analysis.views.live.time", clock)
     return clock
 

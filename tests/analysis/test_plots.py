@@ -134,6 +134,12 @@ def test_the_legend_tells_every_line_of_a_panel_from_the_others(records, x):
     )
 
 
+def test_scores_that_were_measured_once_have_one_tick_and_the_legends_order(records):
+    ax = Results(records({"batch_size": [128, 32, 512]}, epochs=200)).plot("return_mean")[0, 0]
+    assert ax.get_xticks().tolist() == [200]
+    assert [line.get_label() for line in ax.lines[:3]] == [f"batch_size={size}" for size in (32, 128, 512)]
+
+
 def test_a_setting_has_one_colour_whatever_the_metric(records):
     results = Results(records({"algo": ["bc", "iql", "td3bc"], "batch_size": [8, 16]}))
     by_metric = [

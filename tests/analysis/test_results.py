@@ -254,7 +254,7 @@ def test_filters_give_results(grid):
         grid.filter(optimizer="lion")
     with pytest.raises(ValueError, match="no column 'lr'"):
         grid.filter(lr=1)
-    with pytest.raises(ValueError, match="Quote dotted keys"):
+    with pytest.raises(ValueError, match="quote dotted keys"):
         grid.filter("optimizer.lr > 0")
 
 

@@ -1,8 +1,10 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -128,3 +130,18 @@ def test_an_angle_is_seen_as_its_sine_and_cosine(sweep, controls):
     np.testing.assert_allclose(policy.act([0, 0.1, 1]), policy.act([0, 0.1 + 2 * np.pi, 1]), rtol=1e-5)
     with pytest.raises(ValueError, match=r"model.angles=\[3\], but .* indices 0 to 2"):
         sweep("model.angles=[3]", dataset=controls)
+
+
+def test_a_table_is_read_by_the_names_of_its_columns(sweep, controls):
+    table = pd.DataFrame(controls.observations, columns=["x", "y", "z"]).assign(action=controls.actions[:, 0])
+    policy = sweep(dataset=wb.load_dataset(table))[0].policy()
+    shuffled, expected = table[["action", "z", "x", "y"]], policy.act(controls.observations)
+    np.testing.assert_array_equal(policy.act(shuffled), expected)
+    np.testing.assert_allclose(policy.act(shuffled.iloc[3]), expected[3], rtol=1e-5)
+
+
+def test_an_angle_that_is_no_input_or_looks_like_degrees_is_pointed_out(sweep, capsys):
+    with pytest.raises(ValueError, match=r"model\.inputs leaves out"):
+        sweep("model.angles=[1]", "model.inputs=[0]")
+    sweep("model.angles=[0,1]")  # the second has a deviation of 10
+    assert re.findall(r"takes radians, and (\S+) spans", capsys.readouterr().err) == ["obs[1]"]

@@ -36,6 +36,18 @@ from workbench.config.mistakes import did_you_mean
         ("data.select(3)", "Use select([3]) for episode 3, or select(range(3))"),
         ("data.select([50])", "indices from 0 to 49"),
         ("wb.Demonstrations([1], [1])", "Expected obs"),
+        ("data.top('10%')", "at most 1, got '10%'"),
+        ("wb.load_results(results)", "a sweep's folder"),
+        ("wb.load_policy(results[0]).predict(data.observations)", "Use act for observations"),
+        ("results[0].policy().evaluate(metrics=['return'])", "maps each name to a function"),
+        ("results[0].policy().rollout().save('a.mp4')", "end the name with .gif"),
+        ("results[0].policy().export('a.pt')", "end the name with .onnx"),
+        ("wb.collect('CartPole-v1', lambda _: 5, 1)", "Discrete(2), and the policy answered 5"),
+        ("wb.collect('CartPole-v1', results[0], 1)", "Pass its .policy()"),
+        ("wb.animate(results[0].policy(), 'CartPole-v1')", "The env comes first"),
+        ("wb.sweep('optimizer.lr = 0.1')", "Write optimizer.lr=0.1"),
+        ("wb.sweep('optimizer.lr=[0.1,0.2]')", "leave out the brackets"),
+        ("wb.sweep(optimizer=dict)", "takes a name"),
         ("wb.swep", "Did you mean sweep?"),
     ],
 )
@@ -61,7 +73,8 @@ def test_an_error_in_the_users_code_keeps_its_traceback(kernel, call):
 
 
 def test_a_fault_of_the_packages_own_keeps_its_traceback(kernel):
-    assert "episodes.py" in kernel.run("data.top('all')").traceback
+    broken = "import dataclasses\ndataclasses.replace(data, rewards=data.rewards[:1]).top(0.5)"
+    assert "episodes.py" in kernel.run(broken).traceback
 
 
 def test_a_failed_look_up_is_still_caught_as_one(demos, sweep):

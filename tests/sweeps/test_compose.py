@@ -188,5 +188,5 @@ def test_push_ts_steps_each_add_to_the_last_and_end_at_the_experiment(recipes):
         ("flow", 8, 1, 3e-4),
         ("flow", 8, 2, 2e-3),
     ]
-    (experiment,) = recipes("+experiment=pusht", "dataset.path=x", "model.hidden=[256,256,256]")
+    (experiment,) = recipes("+experiment=pusht", "dataset.path=x")
     assert (steps[4].model, steps[4].optimizer) == (experiment.model, experiment.optimizer)

@@ -43,6 +43,8 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
         >>> len(wb.load_results("outputs/example"))
         12
     """
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"load_results takes a sweep's folder, such as 'outputs/default', got {type(path).__name__}.")
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
         hint = similar_path(path) or " Give <output_dir>/<name>."
@@ -148,13 +150,15 @@ class Results:
             mask = self.runs.eval(where, level=2) if isinstance(where, str) else where  # for the caller's @names
             keep = np.ones(len(self), bool) & np.asarray(True if mask is None else mask)
         except (NameError, SyntaxError, AttributeError, TypeError, ValueError) as error:
-            raise ValueError(f"Can't filter .runs by that ({error}). Quote dotted keys: `optimizer.lr` > 0.") from None
+            advice = "Name columns of .runs, compare with ==, and quote dotted keys: `optimizer.lr` == 0.1."
+            raise ValueError(f"Can't filter .runs by that ({error}). {advice}") from None
         for key, value in values.items():
             allowed = [natural(item) for item in [value, *(value if isinstance(value, list | range) else [])]]
             keep &= [natural(cell) in allowed for cell in self.runs[key]]
         if not keep.any():
             has = [f"{key} is one of {', '.join(labels(self.runs, [key], False).unique())}" for key in values]
-            raise ValueError(f"No runs match the filter. {'; '.join(has) or 'Look at .runs to see those there are'}.")
+            hint = "; ".join(has) or "Look at .runs to see those there are"
+            raise ValueError(f"No runs match the filter{f' {values}' if values else ''}. {hint}.")
         kept = [self._records[row] for row in np.flatnonzero(keep)]
         return Results(kept, self._models, self._envs, self._own_metrics, self._encoders)
 

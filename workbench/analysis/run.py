@@ -113,11 +113,18 @@ class Run(Record):
         return already_shown(draw(table, names, ax))
 
     def _read(self, data: "Data") -> "Episodes":
-        """A file is read as this run's own was."""
+        """A file is read with this run's `dataset.*` keys."""
         from workbench.data.reading.loading import read_dataset
 
-        keys = self.config["dataset"] if isinstance(data, str | PathLike) else {}
-        return read_dataset(data, **{key: keys[key] for key in READING if keys.get(key) is not None})
+        if not isinstance(data, str | PathLike):
+            return read_dataset(data)
+        keys = self.config["dataset"]
+        try:
+            return read_dataset(data, **{key: keys[key] for key in READING if keys.get(key) is not None})
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Options go to wb.load_dataset: load the file with it, and pass the data."
+            ) from None
 
     def _predictions(self, data: "Episodes") -> pd.DataFrame:
         policy = self.policy()

@@ -63,6 +63,10 @@ class Scores:
         runs = self.runs[(self.runs["setting"] == setting["setting"]) & (self.runs["status"] == "done")]
         return runs[np.isfinite(runs[self.metric])]
 
+    def top_runs(self) -> list[int]:
+        """For each group of runs that share a scale, the row of its leading setting's best run."""
+        return [group.top_run(leader) for _, group in self.groups() if (leader := group.leader()) is not None]
+
     def top_run(self, setting: pd.Series) -> int:
         """The row of `runs` that has this setting's best score."""
         return (self.kind.sign * self.seeds(setting)[self.metric]).idxmax()

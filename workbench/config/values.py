@@ -117,4 +117,6 @@ def checked(kind: type[C], values: object, group: str = "", find_code: FindCode 
     words = f"one of {', '.join(choices)}" if error["type"] == "literal_error" else error["msg"]
     or_null = ", or null" if type(None) in get_args(annotation) else ""
     hint = did_you_mean(values[field], choices) if error["type"] == "literal_error" else ""
+    if isinstance(values[field], list) and "list" not in words:
+        hint = " To sweep over values, leave out the brackets."
     raise ValueError(f"{key} must be {words}{or_null}, got {values[field]!r}.{hint}")

@@ -9,6 +9,7 @@ import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -336,8 +337,8 @@ class Episodes:
             >>> train.num_episodes, val.num_episodes
             (45, 5)
         """
-        if not 0 <= val_fraction < 1:
-            raise ValueError(f"val_fraction must be at least 0 and below 1, got {val_fraction}.")
+        if not isinstance(val_fraction, Real) or not 0 <= val_fraction < 1:
+            raise ValueError(f"val_fraction must be at least 0 and below 1, got {val_fraction!r}.")
         order = np.random.default_rng(whole("seed", seed, least=0)).permutation(self.num_episodes or len(self))
         held = min(math.floor(round(val_fraction * len(order), 9)), len(order) - 1)  # 0.29 * 100 is 28.999...
         train, val = np.sort(order[held:]), np.sort(order[:held])
@@ -352,8 +353,8 @@ class Episodes:
             >>> data.top(0.2).num_episodes
             10
         """
-        if not 0 < fraction <= 1:
-            raise ValueError(f"The top fraction must be above 0 and at most 1, got {fraction}.")
+        if not isinstance(fraction, Real) or not 0 < fraction <= 1:
+            raise ValueError(f"The top fraction must be above 0 and at most 1, got {fraction!r}.")
         self.require_episodes("Ranking by return")
         if self.rewards is None:
             raise ValueError("Ranking by return needs rewards, and this data has none.")

@@ -30,6 +30,7 @@ from workbench.models.signature import Signature
 from workbench.notebook.errors import public
 from workbench.runs import store
 from workbench.runs.code import fingerprint
+from workbench.runs.records import Record
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,19 +102,25 @@ class Policy:
         """The action for one observation, or for each of a batch (of parallel episodes, if it has a history or a plan).
 
         An observation is the env's own, a dict too, or the flat vector of its parts if none is an image.
+        A pandas row or table that has the names of the training data's columns is read by those names.
 
         Example:
             >>> action = policy.act([0.1, 0.0])
             >>> policy.act([[0.1, 0.0], [0.5, 0.2]]).shape
             (2,)
         """
-        values, images = separate(observation, self.signature.parts)
+        values, images = separate(self._by_name(observation), self.signature.parts)
         batch = np.atleast_2d(values)
         check_categories(batch, self.signature.parts)
         actions = self._act(self._with_features(batch, images))
         return actions if values.ndim == 2 else actions[0]
 
     __call__ = act
+
+    def _by_name(self, observation: Any) -> object:
+        names = list(self.signature.observation_names)
+        is_named = hasattr(observation, "iloc") and len(set(names)) == len(names) and {*names} <= {*observation.keys()}
+        return observation[names] if is_named and names else observation
 
     def _with_features(self, observations: np.ndarray, images: Sequence[Images | np.ndarray]) -> np.ndarray:
         """Each frame is encoded once, however many histories and steps of a flow it then serves."""
@@ -193,6 +200,10 @@ class Policy:
         Example:
             >>> accuracy = (policy.predict(data) == data.actions).mean()
         """
+        if not isinstance(episodes, Episodes):
+            raise ValueError(
+                f"predict takes Episodes, got {type(episodes).__name__}. Use act for observations, or load_dataset."
+            )
         if not self.encoder and episodes.images and self.signature.obs_dim > episodes.obs_dim:
             episodes = episodes.flattened()  # as it was for training
         images, window = self._own_images(episodes), self._window
@@ -269,6 +280,10 @@ class Policy:
         """
         from workbench.models.export import export
 
+        if Path(path).suffix.lower() in (".pt", ".pth", ".pkl", ".safetensors"):
+            raise ValueError(
+                f"{path}: export writes ONNX, so end the name with .onnx. policy.network is the torch module."
+            )
         return export(self, Path(path), clip)
 
     def _fitting(self, env: EnvLike | None) -> EnvSource:
@@ -324,9 +339,12 @@ def split_policy_arrays(arrays: store.Arrays) -> tuple[Weights, Scales]:
 
 @public
 def load_policy(
-    run_dir: str | Path, model: Factory | None = None, env: EnvLike | None = None, encoder: EncoderFactory | None = None
+    run_dir: str | Path | Record,
+    model: Factory | None = None,
+    env: EnvLike | None = None,
+    encoder: EncoderFactory | None = None,
 ) -> Policy:
-    """The policy that a run trained.
+    """The policy that a run trained, given the run or its folder.
 
     The store holds no code. So a model of your own needs its factory as `model`, and an encoder as `encoder`. To play
     in an env that is made by code of your own, the policy needs that as `env`.
@@ -334,7 +352,7 @@ def load_policy(
     Example:
         >>> policy = wb.load_policy(results.best().path)
     """
-    record = store.read_run(Path(run_dir).expanduser())
+    record = store.read_run(run_dir.path if isinstance(run_dir, Record) else Path(run_dir).expanduser())
     info = record.about
     if info.status != "done" or info.policy is None:
         raise ValueError(f"The run {record.path} has no policy: its status is {info.status}.")

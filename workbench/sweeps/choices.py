@@ -41,6 +41,11 @@ def without_idle_keys(config: Config, recipe: Recipe, data: Episodes) -> tuple[C
                 "Beside other parts, images are used once dataset.observations names them."
             )
             config["model"][key] = default
+    if recipe.model.input_noise and not data.obs_dim:
+        notices.append(
+            f"{recipe.dataset.name} has only images, so model.input_noise is left out. They have model.shift."
+        )
+        config["model"]["input_noise"] = 0.0
     return config, notices
 
 

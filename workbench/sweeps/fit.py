@@ -9,6 +9,7 @@ from workbench.data.episodes import Episodes
 from workbench.data.parts import columns_of
 from workbench.engines.recipe import Recipe
 
+MOST_RADIANS = 30
 LONG_WINDOW = 100  # up to this many steps are accepted, however short the episodes
 
 
@@ -73,9 +74,21 @@ def _check_indices(recipe: Recipe, data: Episodes) -> None:
             raise ValueError(
                 f"model.{key}={list(indices)}, but {name}'s observation has indices 0 to {data.obs_dim - 1}."
             )
+    if unseen := set(recipe.model.angles or ()) - set(recipe.model.inputs or range(data.obs_dim)):
+        raise ValueError(f"model.angles has {min(unseen)}, which model.inputs leaves out. Name it in both or neither.")
     for part, columns in columns_of(data.parts).items():
         if data.parts[part].kind == "category" and columns.start in (recipe.model.angles or ()):
             raise ValueError(f"model.angles has {columns.start}, which is the category {part}. Leave that index out.")
+
+
+def angle_notices(recipe: Recipe, data: Episodes) -> list[str]:
+    """An angle that spans very many turns is more likely in degrees."""
+    spans = {index: np.ptp(data.observations[:, index]) for index in recipe.model.angles or ()}
+    return [
+        f"model.angles takes radians, and {data.observation_name(index)} spans {span:,.0f}. Is it in degrees?"
+        for index, span in spans.items()
+        if span > MOST_RADIANS
+    ]
 
 
 def _check_window(recipe: Recipe, data: Episodes) -> None:

@@ -23,7 +23,7 @@ from workbench.runs.ids import run_id
 from workbench.runs.records import DataSummary, RunInfo
 from workbench.sweeps.choices import without_idle_keys, without_others_keys
 from workbench.sweeps.cost import Cost
-from workbench.sweeps.fit import check_device, check_fit, check_objective
+from workbench.sweeps.fit import angle_notices, check_device, check_fit, check_objective
 from workbench.sweeps.own_code import CodeFinder, Objects
 from workbench.training.cohort import make_signature
 from workbench.training.scoring import baselines
@@ -102,6 +102,7 @@ class Planner:
             config["init_from"] = str(start.path)
         split = self._split(read, Selection.of(recipe.dataset, recipe.val_fraction), start)
         check_fit(recipe, split.train, split.val)
+        self.notify(*angle_notices(recipe, split.train))
 
         gathering = recipe.algo.gathering
         env = self._env(read) if recipe.eval.episodes or gathering else None

@@ -26,9 +26,9 @@ class Progress:
 
     def tick(self) -> None:
         if (start := time.monotonic()) >= self._due:
-            self._bar.update((epochs := self._epochs()) - self._bar.n)
+            self._bar.update(self._epochs() - self._bar.n)
             self._due = start + max(0.2, 50 * (time.monotonic() - start))
-            if epochs and self._also:
+            if self._also and any(epochs > 1 for _, epochs in self._files.values()):  # so there is a curve to draw
                 self._also()
 
     def __enter__(self) -> Self:

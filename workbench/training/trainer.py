@@ -70,6 +70,8 @@ class BcTrainer:
     """
 
     def __init__(self, config: BcConfig, policy: nn.Module, optimizer: torch.optim.Optimizer | None = None) -> None:
+        if not isinstance(policy, nn.Module):
+            raise ValueError(f"BcTrainer takes a BcConfig and then a torch module, got {type(policy).__name__} second.")
         self.config, self.policy = config, policy
         self.optimizer = optimizer or torch.optim.Adam(policy.parameters(), lr=config.learning_rate)
         self._generator = torch.Generator().manual_seed(int(config.seed))

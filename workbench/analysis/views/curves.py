@@ -37,6 +37,8 @@ def draw_curves(results: Results, table: pd.DataFrame, x: str, color: Keys, face
         # Panels in one unit share their axes.
         span = cell.points if curve_units(results, metric) else table[table["metric"] == metric]
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=x != "seconds", steps=[1, 2, 5, 10], min_n_ticks=1))
+        if span[x].nunique() == 1:  # the dots lie side by side, and all belong to this one tick
+            panel.set_xticks(span[x].unique())
         panel.update_datalim([(span[x].min(), 0), (span[x].max(), 0)], updatey=False)
         cell.fit(span["min"].min(), span["max"].max(), results.describe(metric))
     return grid.axes
@@ -66,7 +68,7 @@ def _draw_lines(ax: Axes, points: pd.DataFrame, x: str, layout: Layout, banded: 
     """A score that was measured only once, as a return usually is, is a dot with a bar."""
     xs, mean, low, high = points[[x, "mean", "min", "max"]].to_numpy().T
     lines = points.groupby("setting", sort=False).indices
-    for index, setting in enumerate(sorted(lines, key=list(layout.looks).index)):
+    for index, setting in enumerate(sorted(lines, key=layout.place)):
         (color, dash, marker), rows = layout.looks[setting], lines[setting]
         style: dict[str, Any] = {"color": color, "ls": dash, "lw": 1.7 if banded else 1, "label": plain(setting)}
         if len(rows) > 1:

@@ -90,6 +90,11 @@ class Layout:
         roles = zip(self.runs["setting"], hues, rests, strict=True)
         return {setting: Look(self.colors[hue], *self.styles[rest]) for setting, hue, rest in roles}
 
+    def place(self, setting: str) -> tuple[int, int]:
+        """Where a setting comes in the legend's order."""
+        color, dash, marker = self.looks[setting]
+        return list(self.colors.values()).index(color), list(self.styles.values()).index((dash, marker))
+
     def cells(self, table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame, pd.DataFrame]]:
         """For each panel, row by row: its metric, its column's name, its rows of `table`, and its runs."""
         for metric in table["metric"].cat.categories:

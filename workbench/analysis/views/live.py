@@ -28,13 +28,13 @@ class LiveCurves:
         self._active = kernel() is not None
         self._handle: DisplayHandle | None = None
         self._start = time.perf_counter()
-        self._spent, self._last = 0.0, 0.08  # seconds on all frames, and on the last; a guess until there is one
+        self._spent, self._expected = 0.0, 0.08  # seconds of work on all frames, and expected for the next
 
     def update(self, load: Callable[[], Results]) -> None:
-        """Load and draw, if the budget has room for a frame half as dear again as the last."""
-        start = time.perf_counter()
-        if not self._active or self._spent + 1.5 * self._last > BUDGET * (start - self._start):
+        """Load and draw, if the budget has room for one more frame."""
+        if not self._active or self._spent + self._expected > BUDGET * (time.perf_counter() - self._start):
             return
+        start, is_first = time.thread_time(), not self._spent
         from IPython.display import HTML, display
 
         try:
@@ -45,8 +45,9 @@ class LiveCurves:
             self._handle.update(HTML(page))
         elif page:
             self._handle = display(HTML(page), display_id=True)
-        self._last = time.perf_counter() - start
-        self._spent += self._last
+        cost = time.thread_time() - start
+        self._spent += cost
+        self._expected = cost / 2 if is_first else cost  # the first one also fills caches
 
     def close(self) -> None:
         """Take the curves away: the last frame is out of date, and `Results.plot` draws the finished ones."""

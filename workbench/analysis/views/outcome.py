@@ -38,7 +38,8 @@ def show_outcome(records: Sequence[Record], picture: Path) -> None:
         from workbench.analysis.results import Results
 
         results = Results(records)
-        print(summary := results.summary())
+        best = "".join(f"\nBest run: {results[row].path}" for row in results.scores().top_runs())
+        print(summary := f"{results.summary()}\n{best}".strip())
         if not any(record.epochs for record in records):
             return
         prepare()

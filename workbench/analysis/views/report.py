@@ -26,7 +26,7 @@ h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd; font-size: 1.2rem }
 header p { background: #eef6fb; border-left: 4px solid #0072b2; padding: .8rem 1rem } header b { font-weight: 500 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #eee }
-.facts th { min-width: 8rem }
+.facts th { min-width: 8rem; overflow-wrap: break-word }
 pre { background: #f5f5f5; padding: .8rem; white-space: pre-wrap }
 img { display: block; max-width: 100%; margin: 1.5rem 0 }
 @media (max-width: 30rem) { table { font-size: 11px } th, td { padding-right: .4rem } }
@@ -88,7 +88,7 @@ def _what_was_trained(results: Results) -> Iterator[str]:
 
 def _fresh_episodes(results: Results, scores: Scores) -> Iterator[str]:
     """The best run of each scale, on episodes that played no part in choosing it."""
-    best = [results[group.top_run(leader)] for _, group in scores.groups() if (leader := group.leader()) is not None]
+    best = [results[row] for row in scores.top_runs()]
     if playable := [run for run in best if run.data.env]:
         yield "<h2>The best run, on fresh episodes</h2>"
     for run in playable:

@@ -34,6 +34,8 @@ class Animation:
     gif: bytes = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        if Path(path).suffix.lower() not in ("", ".gif"):
+            raise ValueError(f"{path}: an animation is a GIF, so end the name with .gif.")
         Path(path).write_bytes(self.gif)
 
     def _repr_html_(self) -> str:

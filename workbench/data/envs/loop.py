@@ -160,6 +160,10 @@ def play_in(
                     trails[index].end = bool(terminated), bool(truncated) or count == limit
                     running = [each for each in running if each[0] != index]
         except Exception as error:
+            if facts.choices and not facts.action_space.contains(commands[index]):
+                raise EnvError(
+                    f"{name} takes an action from {facts.action_space}, and the policy answered {commands[index]}."
+                ) from None
             raise _failure(name, "step", seeds[index], error) from error
         if after_step:
             after_step()

@@ -100,7 +100,8 @@ def start_episode(policy: PolicyLike, seed: int) -> tuple[Callable[[Any], Any], 
     """Reset the policy. Returns its function of one observation, and whether that takes the env's own."""
     act: Any = getattr(policy, "act", policy)
     if not callable(act):
-        raise ValueError(f"The policy must be a function of one observation, or have an act method, got {policy!r}.")
+        got = "a run. Pass its .policy()" if hasattr(policy, "policy") else repr(policy)
+        raise ValueError(f"The policy must be a function of one observation, or have an act method, got {got}.")
     if reset := getattr(policy, "reset", None):
         reset(**{"seed": seed} if "seed" in inspect.signature(reset).parameters else {})
     return act, bool(getattr(policy, "takes_raw_observations", False))

@@ -17,6 +17,8 @@ def episode_table(rollouts: Iterable[Rollout], metrics: OwnMetrics | None = None
     `success` is all None if the env never tells. The user's metrics need episodes that were played with `keep`.
     """
     metrics = metrics or {}
+    if not isinstance(metrics, Mapping):
+        raise ValueError(f"metrics maps each name to a function of one episode, got {metrics!r}.")
     if taken := sorted(metrics.keys() & {*MEANS, *MEANS.values(), "return_std"}):
         raise ValueError(f"eval.metrics: {taken[0]} is the name of a built-in metric. Give yours another.")
     columns: dict[str, list[object]] = {name: [] for name in (*MEANS, *metrics)}

@@ -50,6 +50,8 @@ class EnvSource:
             source = _of_spec(env)
         elif isinstance(env, gymnasium.Env):
             source = _of_env(env)
+        elif hasattr(env, "act"):
+            raise ValueError("Expected an env, got a policy. The env comes first, and the policy second.")
         elif callable(env):
             source = _of_factory(env)
         else:
@@ -284,7 +286,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, gymnasium.error.DependencyNotInstalled) and "mujoco" in text.lower():
         return f"{text}. Install the extra: pip install 'bc-workbench[mujoco]'."
     if isinstance(error, gymnasium.error.Error | ImportError):
-        return f"{text}. Check the id, or import the package that registers it."
+        return f"{text}{'' if text.endswith('?') else '.'} Check the id, or import the package that registers it."
     if isinstance(error, TypeError) and "argument" in text:
         return f"{text}. Pass its arguments as env_kwargs=, or a function of no arguments that makes it as env=."
     return f"{text}." if type(error) is ValueError else f"{type(error).__name__}: {text}."

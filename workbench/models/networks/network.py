@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Weights = Mapping[str, np.ndarray]  # by the names of the torch module's `state_dict`
 ENCODER = "image encoder/"  # before the names of the encoder's weights, which lie beside the network's
 Widths = Annotated[tuple[Count, ...], described("a list, each a whole number, at least 1")]
-Indices = Annotated[tuple[Whole, ...], Field(min_length=1), described("a list that isn't empty, of whole numbers")]
+Indices = Annotated[tuple[Whole, ...], Field(min_length=1), described("a list of indices, such as [0] or [0,2]")]
 
 
 class Network(Protocol):

@@ -6,6 +6,7 @@ Hydra composes once for each choice of config groups. The values that vary are t
 import copy
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -233,7 +234,10 @@ def _check_choice(override: Override) -> None:
     if override.key_or_group in GROUPS and isinstance(override._value, list):
         raise ValueError(f"{override.input_line} is a list. To sweep over choices, drop the brackets.")
     for text in axes.values(override) if override.key_or_group == "dataset" else ():
-        if (path := text.partition("=")[2]).strip("'\"").startswith(("./", "../", "/")):  # Hydra would look in conf/
+        path = text.partition("=")[2]
+        if (bare := path.strip("'\"")).startswith(("./", "../", "/")) or os.path.isfile(
+            bare
+        ):  # Hydra would look in conf/
             raise ValueError(f"dataset= picks a config. To read a file or folder, use dataset=file dataset.path={path}")
 
 
@@ -300,6 +304,10 @@ def _parse(parser: OverridesParser, text: str) -> Override:
         override = parser.parse_overrides([text])[0]
     except HydraException as error:
         key, _, value = text.partition("=")
+        if key != key.strip():
+            raise ValueError(f"An override has no spaces around its key. Write {key.strip()}={value.strip()}") from None
+        if os.path.exists(text):
+            raise ValueError(f"To train on {text}, write dataset=file dataset.path={text}") from None
         raise ValueError(
             f"Hydra can't read the override {text} ({str(error).splitlines()[0]}). Write key=value, and quote a value "
             f"""that holds accents, = or brackets, inside the shell's own quotes: "{key}='{value or "value"}'"."""

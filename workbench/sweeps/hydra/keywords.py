@@ -58,6 +58,8 @@ class Keywords(ExitStack):
             return self._model(label, value)
         if key == "algo" and callable(value):
             return self._algorithm(label, value)
+        if key == "optimizer" and callable(value):
+            raise ValueError('optimizer= takes a name: "adam", "adamw", "sgd" or "rmsprop".')
         if key == "eval.metrics" and isinstance(value, Mapping):
             return literal({name: self._value(f"{key}.{name}", None, metric) for name, metric in value.items()})
         try:
