@@ -60,7 +60,8 @@ def test_an_interrupt_that_waited_is_raised_even_if_the_block_ends_first(tmp_pat
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_what_runs_aside_goes_on_after_an_interrupt():
+def test_what_runs_aside_goes_on_after_an_interrupt(monkeypatch):
+    monkeypatch.setattr("workbench.notebook.interrupts.kernel", object)
     interrupted, finished = threading.Event(), threading.Event()
 
     def slow():

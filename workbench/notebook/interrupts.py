@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeVar
 
+from workbench.notebook.display import kernel
+
 Result = TypeVar("Result")
 RETRY_SECONDS = 0.05
 PATIENCE_SECONDS = 30  # an import that takes longer may never end
@@ -52,7 +54,12 @@ def _import_frames(frame: FrameType | None) -> int:
 
 
 def aside(function: Callable[[], Result]) -> Result:
-    """Call a slow function that must not be broken off. An interrupt ends the wait, and the function goes on."""
+    """Call a slow function that must not be broken off. In a notebook, Stop ends the wait and the function goes on.
+
+    Elsewhere an interrupt ends the process, which a thread that is still inside a C library could crash.
+    """
+    if not kernel():
+        return function()
     outcome: Future[Result] = Future()
 
     def call() -> None:
