@@ -4,8 +4,10 @@ import dis
 import functools
 import linecache
 import sys
+import time
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from types import FrameType, FunctionType
 from typing import Any, TypeVar
 
@@ -13,6 +15,8 @@ from workbench.notebook.display import kernel
 from workbench.notebook.interrupts import whole_imports
 
 Public = TypeVar("Public", bound=Callable[..., Any])
+# A function that was this quick, such as `act`, has made its imports, and guarding them would double its time.
+QUICK_SECONDS = 0.001
 
 
 def public(target: Public) -> Public:
@@ -29,14 +33,20 @@ def public(target: Public) -> Public:
 
 
 def _guarded(function: Any) -> Any:
+    is_quick = False
+
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
+        nonlocal is_quick
         __tracebackhide__ = True
         if not kernel():
             return function(*args, **kwargs)
         try:
-            with whole_imports():
-                return function(*args, **kwargs)
+            with nullcontext() if is_quick else whole_imports():
+                start = time.perf_counter()
+                result = function(*args, **kwargs)
+                is_quick = time.perf_counter() - start < QUICK_SECONDS
+            return result
         except KeyboardInterrupt as stop:
             _show_only(stop, [str(stop) or "Stopped. It is safe to run the cell again."])
             raise
