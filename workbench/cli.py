@@ -126,10 +126,12 @@ def export(args: argparse.Namespace) -> int:
 
 def _in_a_shell(message: str, action: object) -> str:
     """How this command spells the first of `load_dataset`'s options that a message names, if it names any."""
+    if action not in (inspect, train):
+        return ""
     from workbench.data.reading.loading import OPTIONS
 
     named = re.search(rf"(?<![\w.])({'|'.join(OPTIONS)})=", message)
-    if not named or action not in (inspect, train):
+    if not named:
         return ""
     spelling = f"--{named[1].replace('_', '-')}" if action is inspect else f"dataset.{named[1]}="
     return f"\nIn this command, an option such as {named[0]} is written {spelling}."

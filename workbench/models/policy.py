@@ -118,8 +118,10 @@ class Policy:
     __call__ = act
 
     def _by_name(self, observation: Any) -> object:
+        if not hasattr(observation, "iloc"):
+            return observation
         names = list(self.signature.observation_names)
-        is_named = hasattr(observation, "iloc") and len(set(names)) == len(names) and {*names} <= {*observation.keys()}
+        is_named = len(set(names)) == len(names) and {*names} <= {*observation.keys()}
         return observation[names] if is_named and names else observation
 
     def _with_features(self, observations: np.ndarray, images: Sequence[Images | np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from workbench.runs import store
 from workbench.runs.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from workbench.runs.files import move, write_atomically, writing
 from workbench.runs.locks import lock, require_sweep
-from workbench.runs.records import Row, RunInfo
+from workbench.runs.records import FINISHED, Row, RunInfo
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RunFolder:
     def is_finished(self, warn: bool = False) -> bool:
         """Whether training it again would tell nothing new. A failure may have had a passing cause."""
         try:
-            return self.path.exists() and store.read_run(self.path).status in ("done", "diverged")
+            return self.path.exists() and store.read_run(self.path).status in FINISHED
         except store.LaterFormat:
             raise
         except (ValueError, FileNotFoundError) as error:

@@ -9,6 +9,7 @@ import pydantic
 FORMAT = 2
 
 Status = Literal["running", "done", "failed", "diverged"]
+FINISHED: tuple[Status, ...] = ("done", "diverged")  # such a run is not trained again
 Row = dict[str, float]  # an epoch's metrics; one that wasn't measured is absent
 
 

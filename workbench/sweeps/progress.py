@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from workbench.data.arrays import counted
 from workbench.notebook.display import kernel
 from workbench.runs import store
+from workbench.runs.records import FINISHED
 from workbench.sweeps.plan import PlannedRun
 
 
@@ -53,7 +54,7 @@ def how_far(runs: Collection[PlannedRun]) -> str:
     finished = epochs = 0
     for run in runs:
         with suppress(*store.DAMAGE):
-            is_over = json.loads((run.path / store.INFO).read_bytes())["status"] in ("done", "diverged")
+            is_over = json.loads((run.path / store.INFO).read_bytes())["status"] in FINISHED
             finished += is_over
             epochs += run.recipe.epochs if is_over else len(store.read_epochs(run.path))
     if not epochs:

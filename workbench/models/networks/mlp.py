@@ -44,9 +44,8 @@ class Config(LayeredConfig):
         width = self.hidden[-1] if self.hidden else inputs
         matrices.append(np.zeros((outputs, width), np.float32))
         if self.hidden and (twins := width // 2):
-            half = orthogonal(
-                generator, twins, outputs, last_gain / outputs**0.25
-            )  # every output sends a gradient back
+            # Every output sends a gradient back.
+            half = orthogonal(generator, twins, outputs, last_gain / outputs**0.25)
             matrices[-1][:, :twins], matrices[-1][:, -twins:] = half, -TWIN_SHARE * half
 
         weights: dict[str, np.ndarray] = {}

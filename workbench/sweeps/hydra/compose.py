@@ -235,9 +235,8 @@ def _check_choice(override: Override) -> None:
         raise ValueError(f"{override.input_line} is a list. To sweep over choices, drop the brackets.")
     for text in axes.values(override) if override.key_or_group == "dataset" else ():
         path = text.partition("=")[2]
-        if (bare := path.strip("'\"")).startswith(("./", "../", "/")) or os.path.isfile(
-            bare
-        ):  # Hydra would look in conf/
+        bare = path.strip("'\"")
+        if bare.startswith(("./", "../", "/")) or os.path.isfile(bare):  # Hydra would look in conf/
             raise ValueError(f"dataset= picks a config. To read a file or folder, use dataset=file dataset.path={path}")
 
 
