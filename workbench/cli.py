@@ -256,7 +256,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Error: {error}{_in_a_shell(str(error), args.action)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as stop:
-        print(
-            f"Interrupted. {stop}".strip() + " The same command resumes it." * (args.action is train), file=sys.stderr
-        )
+        sentences = ["Interrupted.", str(stop), "The same command resumes it." if args.action is train else ""]
+        print(*filter(None, sentences), file=sys.stderr)
         return 130

@@ -104,7 +104,7 @@ class AlgoConfig(Keys):
     @property
     def needs(self) -> Needs:
         transitions = getattr(self.algorithm, "transitions", False)
-        return Needs(transitions=transitions, continuous_actions=transitions)
+        return Needs(transitions=transitions, continuous_actions=transitions, vectors=transitions)
 
     @property
     def gathering(self) -> Gathering | None:

@@ -78,7 +78,7 @@ def _notes(scores: Scores, rows: int) -> Iterator[str]:
 def weak_proxy(scores: Scores) -> str:
     runs, advice = scores.runs, "Set eval.episodes=10, with the env installed,"
     if runs["env"].isna().any():
-        advice = "Set dataset.env" + " and eval.episodes=10" * bool((runs["eval.episodes"] == 0).any())
+        advice = "Set dataset.env and eval.episodes=10" if (runs["eval.episodes"] == 0).any() else "Set dataset.env"
     return f"Without rollouts, runs are ranked by {scores.metric}, a weak proxy for return. {advice} to roll out."
 
 

@@ -13,4 +13,4 @@ class Needs:
     # Rewards and next observations, a step at a time. The policy then gives one action within the data's range.
     transitions: bool = False
     varied_returns: bool = False
-    vectors: bool = False  # an observation as one vector, so an image is read as its pixels. `transitions` implies it
+    vectors: bool = False  # an observation as one vector, so an image is read as its pixels

@@ -482,11 +482,8 @@ class Episodes:
             rows["return"] = f"mean {returns.mean():,.2f}, from {returns.min():,.2f} to {returns.max():,.2f}"
         if self.successes is not None and len(self):
             rows["success"] = f"{self.successes.sum():,} of {counted(self.num_episodes, 'episode')}"
-        rows["observation"] = counted(self.obs_dim, "value")
-        if self.images:
-            rows["observation"] = counted(len(self.images), "image") + f" and {rows['observation']}" * (
-                self.obs_dim > 0
-            )
+        counts = {"image": len(self.images), "value": self.obs_dim}
+        rows["observation"] = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
         if not is_plain(self.parts):
             rows["observation"] += f": {in_words(self.parts)}"
         if self.choices:

@@ -111,7 +111,8 @@ def check_objective(recipe: Recipe, val: Episodes, has_env: bool) -> None:
         hint = did_you_mean(objective, known)
         raise ValueError(f"objective={objective} isn't a metric.{hint} These are: {', '.join(known)}.")
     if describe(objective, own).from_rollouts and not (has_env and recipe.eval.episodes):
-        lacking = ["dataset.env"] * (not has_env) + ["eval.episodes above 0"] * (not recipe.eval.episodes)
+        is_set = {"dataset.env": has_env, "eval.episodes above 0": recipe.eval.episodes > 0}
+        lacking = [setting for setting in is_set if not is_set[setting]]
         raise ValueError(f"objective={objective} needs rollouts. Set {' and '.join(lacking)}.")
     if objective.startswith("val_") and objective in METRICS and not len(val):
         raise ValueError(f"objective={objective} needs held-out data, and there is none. Raise val_fraction.")

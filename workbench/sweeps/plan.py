@@ -90,7 +90,7 @@ class Planner:
         recipe = make_recipe(asked, self._code.find)
         check_device(recipe.device)
         read = self._read(recipe.dataset)
-        if read.images and (recipe.algo.needs.vectors or recipe.algo.needs.transitions):
+        if read.images and recipe.algo.needs.vectors:
             read = self._flattened(read)
             self.notify(f"algo={recipe.algo.name} has no encoder, so it reads each image as a vector of its pixels.")
         config, notices = without_idle_keys(asked, recipe, read)

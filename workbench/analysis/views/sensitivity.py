@@ -7,11 +7,10 @@ from matplotlib.ticker import NullLocator
 
 from workbench.analysis.frames import Keys, categories, follows, labels
 from workbench.analysis.results import Results
-from workbench.analysis.views.grid import Grid, dodged, left_out
+from workbench.analysis.views.grid import MOST_TICKS, Grid, dodged, left_out
 from workbench.analysis.views.layout import Layout
 from workbench.analysis.views.style import Panels, plain
 
-MOST_TICKS = 8
 ROOM = 12  # points that the intervals at one value may spread over
 
 

@@ -177,7 +177,7 @@ class _Request:
             images=steps.images,
             locate=about.locate,
         )
-        columns = (listed(group, 4) + f" as {role}" * (group != [role]) for role, group in steps.roles.items())
+        columns = (role if group == [role] else f"{listed(group, 4)} as {role}" for role, group in steps.roles.items())
         return replace(
             data,
             sources="; ".join(columns),
