@@ -1,42 +1,49 @@
-"""What Numba lacks: a type for a vector register with four operations on it, and an array's bare address."""
+"""What Numba lacks: a type for vector registers with four operations on it, and an array's bare address."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-LANES = 16  # numbers that are computed as one. LLVM splits them over whatever registers the CPU has
+# Numbers that are computed as one. LLVM splits them over whatever registers the CPU has.
+LANES = 16
+WIDE_LANES = 32 if "+avx512f" in get_host_cpu_features() else LANES
 
 intrinsic: Any = extending.intrinsic  # whose functions are called without their first argument
 
 
 class Lanes(types.Type):
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"{count} lanes")
+        self.vector = ir.VectorType(ir.FloatType(), count)
 
 
-LANES_TYPE, VECTOR = Lanes("lanes"), ir.VectorType(ir.FloatType(), LANES)
-register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-@intrinsic
-def zeros(_: Any) -> Any:
-    return LANES_TYPE(), lambda *_: VECTOR(None)
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, count: Any) -> Any:
+    kind = Lanes(count.literal_value)
+    return kind(count), lambda *_: kind.vector(None)
 
 
-@intrinsic
-def load(_: Any, array: Any, place: Any) -> Any:
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, place: Any, count: Any) -> Any:
+    kind = Lanes(count.literal_value)
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], kind), align=4)
 
-    return LANES_TYPE(array, types.intp), emit
+    return kind(array, types.intp, count), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], lanes), align=4)
 
     return types.void(array, types.intp, lanes), emit
 
@@ -44,11 +51,11 @@ def store(_: Any, array: Any, place: Any, lanes: Any) -> Any:
 @intrinsic
 def add_product(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = builder.insert_element(VECTOR(None), values[1], cgutils.int32_t(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+        first = builder.insert_element(lanes.vector(None), values[1], cgutils.int32_t(0))
+        factors = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes.vector.count)(None))
         return builder.fadd(values[0], builder.fmul(factors, values[2], flags=["contract"]), flags=["contract"])
 
-    return LANES_TYPE(total, types.float32, lanes), emit
+    return lanes(total, types.float32, lanes), emit
 
 
 @intrinsic
@@ -59,7 +66,7 @@ def start_of(_: Any, array: Any) -> Any:
     return types.CPointer(types.float32)(array), emit
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, lanes: Lanes) -> Any:
     """Of the lanes that start at this place in a C-contiguous array."""
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [place]), VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [place]), lanes.vector.as_pointer())

@@ -3,11 +3,14 @@
 `spare` is room for `SMALL` numbers.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numba
 import numpy as np
 
 from workbench.engines.compiled.jit import jit, summing
-from workbench.engines.compiled.lanes import LANES, add_product, load, start_of, store, zeros
+from workbench.engines.compiled.lanes import LANES, WIDE_LANES, add_product, load, start_of, store, zeros
 
 SMALL = 2**14  # numbers in an operand that stays in cache
 STRETCH = 64  # rows that a tile sums over at once. More would push each other out of the fastest cache
@@ -68,28 +71,44 @@ def _in_stretches(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 def _in_tiles(left: np.ndarray, right: np.ndarray, added: np.ndarray, out: np.ndarray) -> None:
     """out = left @ right + added, where `added` has no rows, one for all, or one for each.
 
-    Four rows by `LANES` columns are summed in registers at a time. A tile at an edge overlaps its neighbour.
+    A core needs eight registers of sums under way to be busy, which with AVX-512 takes the wider tiles.
     """
-    (rows, inner), columns = left.shape, right.shape[1]
-    step = columns if len(added) > 1 else 0
-    for a in range(0, rows, 4):
-        b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
-        for first in range(0, columns, LANES):
-            column = min(first, columns - LANES)
-            sum_a = sum_b = sum_c = sum_d = zeros()
-            if len(added):
-                sum_a, sum_b = load(added, a * step + column), load(added, b * step + column)
-                sum_c, sum_d = load(added, c * step + column), load(added, d * step + column)
-            for k in range(inner):
-                lanes = load(right, k * columns + column)
-                sum_a = add_product(sum_a, left[a, k], lanes)
-                sum_b = add_product(sum_b, left[b, k], lanes)
-                sum_c = add_product(sum_c, left[c, k], lanes)
-                sum_d = add_product(sum_d, left[d, k], lanes)
-            store(out, a * columns + column, sum_a)
-            store(out, b * columns + column, sum_b)
-            store(out, c * columns + column, sum_c)
-            store(out, d * columns + column, sum_d)
+    if out.shape[1] % WIDE_LANES:
+        _in_narrow_tiles(left, right, added, out)
+    else:
+        _in_wide_tiles(left, right, added, out)
+
+
+@cache
+def _tiled(width: int) -> Callable[..., None]:
+    """Four rows by `width` columns are summed in registers at a time. A tile at an edge overlaps its neighbour."""
+
+    def multiply(left: np.ndarray, right: np.ndarray, added: np.ndarray, out: np.ndarray) -> None:
+        (rows, inner), columns = left.shape, right.shape[1]
+        step = columns if len(added) > 1 else 0
+        for a in range(0, rows, 4):
+            b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
+            for first in range(0, columns, width):
+                column = min(first, columns - width)
+                sum_a = sum_b = sum_c = sum_d = zeros(width)
+                if len(added):
+                    sum_a, sum_b = load(added, a * step + column, width), load(added, b * step + column, width)
+                    sum_c, sum_d = load(added, c * step + column, width), load(added, d * step + column, width)
+                for k in range(inner):
+                    lanes = load(right, k * columns + column, width)
+                    sum_a = add_product(sum_a, left[a, k], lanes)
+                    sum_b = add_product(sum_b, left[b, k], lanes)
+                    sum_c = add_product(sum_c, left[c, k], lanes)
+                    sum_d = add_product(sum_d, left[d, k], lanes)
+                store(out, a * columns + column, sum_a)
+                store(out, b * columns + column, sum_b)
+                store(out, c * columns + column, sum_c)
+                store(out, d * columns + column, sum_d)
+
+    return jit(multiply)
+
+
+_in_narrow_tiles, _in_wide_tiles = _tiled(LANES), _tiled(WIDE_LANES)
 
 
 @summing
