@@ -1,5 +1,6 @@
 """The Stop button, in a real kernel."""
 
+import json
 import re
 import signal
 import threading
@@ -40,12 +41,14 @@ def test_an_early_stop_leaves_no_library_half_imported(fresh_kernel, module, key
 def test_stop_says_how_far_the_sweep_got_and_the_cell_resumes_it(fresh_kernel, tmp_path, engine):
     sweep = f"wb.sweep(dataset='slalom', epochs=[2, 30], steps_per_epoch={3000 if engine == 'compiled' else 80}, "
     sweep += f"engine='{engine}', workers=2).runs.epoch.tolist()"
-    runs = tmp_path / "outputs/default/runs"
-    stopped = fresh_kernel.run(
-        sweep, stop_when=lambda: any(runs.glob("*/policy.safetensors")) and not any(runs.glob("*/.*"))
-    )
+
+    def one_is_done():  # a run writes its policy first, and its status a moment later
+        policies = tmp_path.glob("outputs/default/runs/*/policy.safetensors")
+        return any(json.loads(policy.with_name("run.json").read_bytes())["status"] == "done" for policy in policies)
+
+    stopped = fresh_kernel.run(sweep, stop_when=one_is_done)
     pattern = (
-        r"Stopped\. [01] of 2 runs had finished, and \d+ of 32 epochs are saved\. Run the cell again, and .* resumes\."
+        r"Stopped\. 1 of 2 runs had finished, and \d+ of 32 epochs are saved\. Run the cell again, and .* resumes\."
     )
     assert re.fullmatch(pattern, stopped.traceback)
     assert fresh_kernel.run(sweep).results == [{"text/plain": "[2.0, 30.0]"}]
