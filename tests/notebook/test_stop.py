@@ -1,6 +1,5 @@
 """The Stop button, in a real kernel."""
 
-import json
 import re
 import signal
 import threading
@@ -8,6 +7,7 @@ import threading
 import pytest
 
 from workbench.notebook.interrupts import aside, whole_imports
+from workbench.runs.store import read_run
 
 # Presses Stop as the import of a module begins, as a user might by chance.
 STOP_AT_IMPORT = """
@@ -44,7 +44,7 @@ def test_stop_says_how_far_the_sweep_got_and_the_cell_resumes_it(fresh_kernel, t
 
     def one_is_done():  # a run writes its policy first, and its status a moment later
         policies = tmp_path.glob("outputs/default/runs/*/policy.safetensors")
-        return any(json.loads(policy.with_name("run.json").read_bytes())["status"] == "done" for policy in policies)
+        return any(read_run(policy.parent).status == "done" for policy in policies)
 
     stopped = fresh_kernel.run(sweep, stop_when=one_is_done)
     pattern = (
