@@ -7,7 +7,7 @@ defaults:
 
 name: pusht_pixels
 batch_size: 64
-epochs: 64
+epochs: 120
 val_fraction: 0
 
 dataset:

@@ -151,6 +151,8 @@ def test_lerobot_eval_gives_the_score_of_evaluate(lerobot, tmp_path, obs_type, e
         *("--env.type=pusht", f"--env.obs_type={obs_type}", "--env.visualization_width=96"),
         *("--env.visualization_height=96", f"--eval.n_episodes={episodes}", "--eval.batch_size=5"),
         *("--eval.use_async_envs=false", f"--output_dir={tmp_path / 'eval'}"),
+        # Unless it records a dataset, lerobot-eval makes videos of the first camera, and fails if there is none.
+        f"--eval.recording={'pixels' not in obs_type}",
     )
     (task,) = json.loads((tmp_path / "eval/eval_info.json").read_bytes())["per_task"]
     rewards, successes = np.array(task["metrics"]["max_rewards"]), task["metrics"]["successes"]

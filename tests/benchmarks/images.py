@@ -33,7 +33,7 @@ def write_copies(source, path, copies):
 
 
 def memory(args):
-    """The most that a sweep's processes hold together, from decoding to validation. Mapped frames count too."""
+    """The most that a sweep's processes hold together, from decoding to validation."""
     with tempfile.TemporaryDirectory() as folder:
         write_copies(args.data, f"{folder}/copies.zarr", args.copies)
         keys = ["dataset=file", f"dataset.path={folder}/copies.zarr", f"output_dir={folder}", "model.shift=3"]
@@ -56,8 +56,11 @@ def memory(args):
     print(f"resident at most: {most / 1e9:.2f} GB together, and {largest / 1e9:.2f} GB in one")
 
 
-def plain_loop(data, policy, updates, batch_size=64, chunk=8, shift=3):
-    """The seconds that the same network takes with all frames in memory, torch's Adam and the same shifts."""
+def plain_loop(data, policy, updates, draws, batch_size=64, chunk=8, shift=3):
+    """The seconds that the same network takes with all frames in memory, torch's Adam and the same shifts.
+
+    Each image gets `draws` of the flow's noise.
+    """
     import torch
 
     encoder, network, head = policy.encoder.train(), policy.network.train(), policy.signature.make_head()
@@ -75,9 +78,8 @@ def plain_loop(data, policy, updates, batch_size=64, chunk=8, shift=3):
         crops = np.stack([frames[row, y : y + 96, x : x + 96] for row, (y, x) in zip(rows, corners, strict=True)])
         inputs = torch.cat([positions[rows], encoder([torch.from_numpy(crops)])], dim=1)
         planned = actions[np.minimum(rows[:, None] + np.arange(chunk), last[rows, None])].flatten(1)
-        inputs, targets = head.training_pair(
-            inputs, planned, torch.from_numpy(head.training_noise(generator, batch_size))
-        )
+        noise = torch.from_numpy(head.training_noise(generator, draws * batch_size))
+        inputs, targets = head.training_pair(inputs.repeat(draws, 1), planned.repeat(draws, 1), noise)
         loss = head.loss(network(inputs), targets).mean()
         optimizer.zero_grad()
         loss.backward()
@@ -86,23 +88,25 @@ def plain_loop(data, policy, updates, batch_size=64, chunk=8, shift=3):
 
 
 def epoch(args):
-    """The two take turns on one thread, so that both meet the same load."""
+    """They take turns on one thread, so that all meet the same load."""
     import torch
 
     import workbench as wb
+    from workbench.engines.engine import DRAWS_PER_IMAGE
 
     torch.set_num_threads(1)
-    data, ours, theirs = wb.load_dataset(args.data, observations=PARTS), [], []
+    data, ours, theirs = wb.load_dataset(args.data, observations=PARTS), [], {DRAWS_PER_IMAGE: [], 1: []}
     keys = ["model.head=flow", "model.chunk=8", "model.shift=3", "model.hidden=[256,256,256]", "model.activation=relu"]
     keys += ["epochs=1", f"steps_per_epoch={args.updates}", "val_fraction=0", "workers=1"]
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(args.rounds):
             run = wb.sweep(*keys, dataset=data, seed=seed, output_dir=folder)[0]
             ours.append(run.epochs[0]["seconds"])
-            theirs.append(plain_loop(data, run.policy(), args.updates))
-    for name, seconds in (("workbench", ours), ("plain loop", theirs)):
-        print(f"{name}: {', '.join(f'{1000 * each / args.updates:.1f}' for each in seconds)} ms an update")
-    print(f"workbench / plain loop: {np.median(np.divide(ours, theirs)):.2f}, the median of the rounds")
+            for draws, seconds in theirs.items():
+                seconds.append(plain_loop(data, run.policy(), args.updates, draws))
+    for name, seconds in {"workbench": ours, **{f"plain loop, {n} draws": each for n, each in theirs.items()}}.items():
+        times = ", ".join(f"{1000 * each / args.updates:.1f}" for each in seconds)
+        print(f"{name}: {times} ms an update, a median of {np.median(np.divide(seconds, ours)):.2f} times ours")
 
 
 if __name__ == "__main__":

@@ -46,10 +46,22 @@ def weights(run):
 def test_a_policy_finds_a_spot_that_only_the_camera_shows(sweep):
     data = wb.collect(large_spot, towards_spot, episodes=30, raw=True)
     results = sweep("model.shift=1", **QUICK | {"dataset": data, "epochs": 12, "eval": {"episodes": 8}})
+    assert results.runs["engine"].item() == "compiled"
     assert results.runs["success_rate"].item() == 1
     policy = results[0].policy()
     assert policy.rollout().episode_return == 1
     assert wb.collect(large_spot, policy, episodes=2, seed=99).successes.all()
+
+
+def test_a_flow_trains_on_four_draws_of_noise_for_each_image(sweep, spots):
+    shapes = set()
+
+    def loss(outputs, actions):
+        shapes.add((outputs.requires_grad, outputs.shape[-2]))
+        return (outputs - actions).square().mean(dim=-1)
+
+    sweep("model.head=flow", **QUICK | {"dataset": spots, "algo.loss": wb.versioned(loss, 1), "batch_size": 2})
+    assert {max(size for trains, size in shapes if trains == wanted) for wanted in (True, False)} == {8, 2}
 
 
 def test_a_grid_of_small_numbers_is_enough_by_itself(sweep):
@@ -128,7 +140,7 @@ def test_your_own_model_and_encoder_train_alone_and_say_why(sweep, spots):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"engine": "compiled"}, "an encoder of images needs torch"),
+        ({"engine": "compiled"}, "an image with a side below 16 needs torch"),
         ({"model.shift": 8}, "Keep it below 8"),
         ({"model.encoder": lambda shape: nn.Linear(99, 2)}, r"called with the shape \(3, 8, 8\)"),
     ],

@@ -1,10 +1,12 @@
 """Chooses a run's engine, and decides whether runs can train together. Both happen before any run trains."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from workbench.config.run import RunConfig
+from workbench.data.parts import image_parts
+from workbench.data.pixels import PICTURE_SIDE
 from workbench.engines.engine import Engine, Task
 from workbench.models.signature import Signature
 
@@ -25,7 +27,10 @@ def obstacle_to_compiling(config: RunConfig, signature: Signature) -> str | None
     if config.device != "cpu":
         return f"device={config.device} needs torch"
     if signature.camera_features and not config.model.has_fixed_features:
-        return "an encoder of images needs torch"
+        if config.model.encoder or config.model.encoder_lr == 0:
+            return f"model.{'encoder' if config.model.encoder else 'encoder_lr=0'} needs torch"
+        if any(min(part.shape[:2]) < PICTURE_SIDE for part in image_parts(signature.parts).values()):
+            return f"an image with a side below {PICTURE_SIDE} needs torch"
     if not _declares(config.algo.algorithm, "compiled_in"):
         return f"algo={config.algo.name} needs torch"
     if config.algo.options().loss is not None:
@@ -66,13 +71,14 @@ def open_engine(
     task: Task, threads: int = 1, name: EngineName = "torch", tick: Callable[[], None] = lambda: None
 ) -> Iterator[Engine]:
     """Create the engine. The compiled one calls `tick` often, because Ctrl-C doesn't reach it on another thread."""
-    if name == "compiled":
-        from workbench.engines.compiled.engine import CompiledEngine
+    with ExitStack() as stack:
+        if name == "torch" or task.has_images:  # in either engine, torch encodes the frames for validation
+            from workbench.engines.pytorch.engine import TorchEngine, training_settings
 
-        with CompiledEngine(task, threads, tick).sharing_threads() as engine:
-            yield engine
-    else:
-        from workbench.engines.pytorch.engine import TorchEngine, training_settings
-
-        with training_settings(threads):
+            stack.enter_context(training_settings(threads))
+        if name == "torch":
             yield TorchEngine(task)
+        else:
+            from workbench.engines.compiled.engine import CompiledEngine
+
+            yield stack.enter_context(CompiledEngine(task, threads, tick).sharing_threads())

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 ALIGNMENT = 64  # each run's weights are padded to whole SIMD registers, so that rounding is the same stacked or alone
 HELD_OUT_BATCH = 512  # both engines use it, since TD3+BC's loss is normalised batch by batch
+DRAWS_PER_IMAGE = 4  # of a flow's noise. The encoder takes most of the time, so the further draws cost little
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,27 @@ class Task:
     def inputs(self) -> int:
         """The size of the network's input."""
         return self.layout.size
+
+    @property
+    def held_out_batch(self) -> int:
+        return self.config.batch_size if self.has_images else HELD_OUT_BATCH
+
+    @property
+    def encoder_rate_factor(self) -> float:
+        """The encoder's learning rate, as a multiple of the optimizer's."""
+        return (self.config.model.encoder_lr or self.config.optimizer.lr) / self.config.optimizer.lr
+
+    def draws_per_example(self, is_training: bool) -> int:
+        """How often each example appears in its batch. Its further copies take the noise of the examples before it."""
+        return DRAWS_PER_IMAGE if is_training and self.has_images and self.head.extra_inputs else 1
+
+    def new_encoder(self) -> "Encoder":
+        """The encoder of the images, with its initial weights."""
+        encoder = self.config.model.build_encoder(self.data.parts, self.config.seed, self.config.folder, self.start)
+        assert encoder
+        if self.start is None:
+            encoder.fit(self.data.images)
+        return encoder
 
 
 @dataclass(frozen=True)

@@ -22,3 +22,8 @@ class Noise(NamedTuple):
     def of_epoch(seed: int, epoch: int) -> "Noise":
         generator = np.random.default_rng(derive(seed, epoch, 0))
         return Noise(generator, int(generator.integers(2**31)))
+
+
+def shift_offsets(generator: np.random.Generator, shift: int, examples: int) -> np.ndarray:
+    """How many pixels each example's frames move up and left, [examples, 2]."""
+    return generator.integers(-shift, shift + 1, (examples, 2))

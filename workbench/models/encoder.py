@@ -30,7 +30,7 @@ class Cnn(nn.Module):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
         channels, height, width = shape
-        is_grid = min(height, width) < PICTURE_SIDE
+        self.size, is_grid = (height, width), min(height, width) < PICTURE_SIDE
         # The first convolution does most of the shrinking, since a layer's cost goes with the size of its output.
         stride = 1 if is_grid else 2 ** int(math.log2(min(height, width) / SMALLEST_MAP)) // 2
         overlap = max(1, stride // 4)

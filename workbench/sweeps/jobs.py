@@ -77,7 +77,7 @@ class TrainingJob:
 
     @property
     def is_thread_safe(self) -> bool:
-        return self.engine == "compiled"
+        return self.engine == "compiled" and not self.runs[0].cost.pixels  # an encoder is built with torch's generator
 
     @property
     def is_wide(self) -> bool:

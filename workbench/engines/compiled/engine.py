@@ -4,17 +4,21 @@ import importlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.data.examples import Examples
 from workbench.engines.compiled.batch import Batch
 from workbench.engines.compiled.learner import Algorithm, Learner
-from workbench.engines.engine import HELD_OUT_BATCH, Epoch, Task
+from workbench.engines.engine import Epoch, Task
 from workbench.engines.noise import Noise
 from workbench.models.networks import mlp
 from workbench.models.networks.network import Network
 from workbench.store.run_files import Arrays
+
+if TYPE_CHECKING:
+    from workbench.models.encoder import Encoder
 
 # Python hands over one block of batches at a time, small enough to return quickly and to stay in cache.
 BLOCK_WORK, BLOCK_VALUES = 2**31, 2**18  # examples times weights, and examples times their numbers
@@ -37,7 +41,7 @@ class CompiledEngine:
         self._algorithm: Algorithm = getattr(module, algorithm.__name__)(self.learner)
 
         noise = task.head.training_noise(np.random.default_rng(0), 1)
-        example = self._fields(task.examples, np.zeros(1, np.int32), noise)
+        example = self._fields(task.examples, np.zeros(1, np.int32), noise, draws=1)
         self._widths = {name: values.size for name, values in example.items()}
         self._batches: dict[tuple[int, bool], Batch] = {}
         # Compile now, so that the first epoch's time is that of its updates.
@@ -60,13 +64,16 @@ class CompiledEngine:
     def train(self, epoch: Epoch) -> Arrays:
         generator, self.learner.policy.dropout_counter[0] = Noise.of_epoch(self._task.config.seed, epoch.number)
         order, size = epoch.orders[0], self._task.config.batch_size
+        draws = self._task.draws_per_example(is_training=True)
         sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         for batch, block in self._blocks(len(order), size, is_training=True):
-            fields = self._fields(epoch.examples, order[block], epoch.noise[0, block])
+            fields = self._fields(epoch.examples, order[block], epoch.noise[0, block], draws)
+            if self.learner.cameras:
+                self.learner.cameras.read(batch, epoch.examples, order[block], generator)
             if self._algorithm.uses_noise:
                 fields["noise"] = generator.standard_normal(fields["actions"].shape, np.float32)
             first = block.start // size
-            rates = epoch.rates[first : first + (block.stop - block.start) // batch.rows]
+            rates = epoch.rates[first : first + len(fields["actions"]) // batch.rows]
             for name, values in batch.run(fields, rates, epoch.first_update + first, self._free_threads).items():
                 sums[name] += values
         return {name: np.array([total / count]) for name, (total, count) in sums.items() if count}
@@ -75,9 +82,11 @@ class CompiledEngine:
         if (examples := self._task.held_out) is None:
             return None
         total = 0.0
-        for batch, block in self._blocks(len(examples), HELD_OUT_BATCH, is_training=False):
+        for batch, block in self._blocks(len(examples), self._task.held_out_batch, is_training=False):
             order = np.arange(block.start, block.stop)
-            fields = self._fields(examples, order, self._task.held_out_noise[block])
+            fields = self._fields(examples, order, self._task.held_out_noise[block], draws=1)
+            if self.learner.cameras:
+                self.learner.cameras.read(batch, examples, order, generator=None)
             total += batch.run(fields, np.zeros(len(order) // batch.rows), threads=self._free_threads)["loss"][0]
         return np.array([total / len(examples)])
 
@@ -87,8 +96,8 @@ class CompiledEngine:
     def network(self, run: int) -> Network:
         return mlp.config_from(self._task.config.model).in_numpy(self.weights(run))
 
-    def encoder(self, run: int) -> None:
-        return None
+    def encoder(self, run: int) -> "Encoder | None":
+        return self.learner.cameras.encoder if self.learner.cameras else None
 
     def state(self, run: int) -> Arrays:
         return self.learner.state()
@@ -101,8 +110,14 @@ class CompiledEngine:
     def _free_threads(self) -> int:
         return max(1, self._threads // max(1, len(_training)))
 
-    def _fields(self, examples: Examples[np.ndarray], order: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
+    def _fields(
+        self, examples: Examples[np.ndarray], order: np.ndarray, noise: np.ndarray, draws: int
+    ) -> dict[str, np.ndarray]:
+        if draws > 1:
+            order, noise = np.tile(order, draws), np.concatenate([np.roll(noise, n, axis=0) for n in range(draws)])
         fields = examples.take(order)
+        if self.learner.cameras:
+            fields["observations"] = self.learner.cameras.with_room(fields["observations"])
         pair = self._task.head.training_pair(fields["observations"], fields["actions"], noise)
         return fields | {"observations": pair[0], "actions": pair[1]}
 
@@ -119,6 +134,8 @@ class CompiledEngine:
 
     def _capacity(self, rows: int) -> int:
         """How many batches a block has."""
+        if self._task.has_images:
+            return 1
         weights = self._task.config.algo.networks * len(self.learner.policy.parameters.weights)
         by_work = BLOCK_WORK // ((rows + UPDATE_WORK) * weights)
         return max(1, min(by_work, BLOCK_VALUES // (rows * sum(self._widths.values()))))
@@ -126,7 +143,12 @@ class CompiledEngine:
     def _batch(self, rows: int, is_training: bool) -> Batch:
         if (rows, is_training) not in self._batches:
             noise = {"noise": self._widths["actions"]} if is_training and self._algorithm.uses_noise else {}
-            batch = Batch(self._widths | noise, rows, self._capacity(rows), is_training)
+            batch = Batch(
+                self._widths | noise,
+                rows * self._task.draws_per_example(is_training),
+                self._capacity(rows),
+                is_training,
+            )
             (self._algorithm.update if is_training else self._algorithm.loss)(batch)
             self._batches[rows, is_training] = batch
         return self._batches[rows, is_training]

@@ -31,9 +31,9 @@ YIELD = ctypes.cast(_yield, ctypes.c_void_p).value or 0  # the address of the sy
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no SIMD load spans two lines."""
+    """Zeros that start on a cache line, so that no SIMD load spans two lines. A vector past them can be read."""
     size = math.prod(shape)
-    scratch = np.zeros(size + LINE, np.float32)
+    scratch = np.zeros(size + 3 * LINE, np.float32)
     start = -scratch.ctypes.data // 4 % LINE
     return scratch[start : start + size].reshape(shape)
 
@@ -54,10 +54,13 @@ class Graph:
             self._start_task(len(self._tasks))
         self._calls.append((kernel, arguments))
 
-    def split(self, count: int, work: int) -> Iterator[slice]:
-        """Slices of `range(count)`, where each item costs `work`. The calls for each slice may run in parallel."""
+    def split(self, count: int, work: int, multiple: int = 4 * LINE) -> Iterator[slice]:
+        """Slices of `range(count)`, where each item costs `work`. The calls for each slice may run in parallel.
+
+        All but the last have a `multiple` of items, by default so that no two tasks write to one cache line.
+        """
         size = max(math.ceil(count / MOST_TASKS), math.ceil(SMALLEST_TASK / work))
-        size += -size % (4 * LINE)
+        size += -size % multiple
         if size >= count:
             yield slice(0, count)
             return

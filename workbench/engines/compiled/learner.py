@@ -1,7 +1,7 @@
 """The networks and optimizers of one compiled run. Its methods are those of `algorithms/learner.py`'s `Learner`."""
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from workbench.models.networks.network import Weights
 from workbench.models.randomness import derive
 from workbench.store.run_files import Arrays
 
+if TYPE_CHECKING:
+    from workbench.engines.compiled.cameras import Cameras
+
 
 class Learner:
     def __init__(self, task: Task) -> None:
@@ -27,6 +30,12 @@ class Learner:
         seed, outputs = task.config.seed, task.head.outputs
         initial = task.start or self._model.initial_weights(task.inputs, outputs, seed)
         self.policy = self._trainable(self._model, task.inputs, outputs, initial)
+        self.cameras: Cameras | None = None
+        if task.has_images:
+            from workbench.engines.compiled import cameras  # which imports torch
+
+            self.cameras = cameras.Cameras(task)
+            self._created.append((self.cameras.parameters, True))
 
     @property
     def total_steps(self) -> int:
@@ -63,6 +72,8 @@ class Learner:
             optimizer = {"mean": each.mean, "square": each.square, "steps": each.steps.reshape(())}
             arrays = {"weights": each.weights, **(optimizer if is_trained else {})}
             state |= {f"{number}.{name}": array for name, array in arrays.items()}
+        if self.cameras:
+            state |= {name: each.numpy() for name, each in self.cameras.encoder.named_buffers(prefix="1.buffer")}
         return state
 
     def _trainable(self, model: mlp.Config, inputs: int, outputs: int, initial: Weights) -> Mlp:

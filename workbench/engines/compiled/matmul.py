@@ -39,6 +39,22 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
                 out[row, column] = source[row, column]
 
 
+def add_products(left: np.ndarray, right: np.ndarray, added: np.ndarray, out: np.ndarray) -> None:
+    """out[i] = added[i] + the sum over j of left[i, j] @ right[j].
+
+    It reads up to a vector past the end of `right`, which must therefore come from `aligned_zeros`.
+    """
+    terms, (rows, columns), depth = (len(right), left.strides[1], right.strides[0]), out.shape[1:], right.shape[1]
+    for column in range(0, columns, LANES):
+        width = min(LANES, columns - column)
+        panel = block(right[0], 0, column, depth, width)
+        for index in range(len(out)):
+            for row in range(0, rows, TILE_ROWS):
+                height = min(TILE_ROWS, rows - row)
+                tile, place = block(left[index, 0], row, 0, height, depth), (row, column, height, width)
+                multiply_tile(tile, panel, block(added[index], *place), block(out[index], *place), terms)
+
+
 def _in_tiles(left: np.ndarray, right: np.ndarray, added: np.ndarray, out: np.ndarray) -> None:
     """out = left @ right + added. One panel of `right` at a time meets each tile of `left`."""
     packed = new_panel()
@@ -69,9 +85,8 @@ def _in_tiles(left: np.ndarray, right: np.ndarray, added: np.ndarray, out: np.nd
                     if height > TILE_ROWS:  # the last two tiles share their rows, since a low tile is slow
                         height = min(TILE_ROWS, (height + 1) >> 1)
                     tile = block(left, row, first, height, depth)
-                    multiply_tile(
-                        tile, panel, block(start, row, column, height, width), block(out, row, column, height, width)
-                    )
+                    place = row, column, height, width
+                    multiply_tile(tile, panel, block(start, *place), block(out, *place), (1, 0, 0))
                     row += height
 
 

@@ -85,9 +85,11 @@ class Mlp:
             matmul(batch.graph, values[rows], last.weight, outputs[rows], last.bias)
         return Pass(inputs, hidden, outputs)
 
-    def backward(self, batch: Batch, done: Pass, grads: np.ndarray, input_grads: np.ndarray | None = None) -> None:
-        """Backpropagate the outputs' `grads` to the parameters, or instead to the last columns of the inputs."""
-        graph, learns = batch.graph, input_grads is None
+    def backward(
+        self, batch: Batch, done: Pass, grads: np.ndarray, input_grads: np.ndarray | None = None, learns: bool = True
+    ) -> None:
+        """Backpropagate the outputs' `grads` to the parameters if it `learns`, and to the inputs' last columns."""
+        graph = batch.graph
         for depth in reversed(range(len(self.layers))):
             weight, gradient = self.layers[depth].weight, self._gradients[depth]
             inputs = done.hidden[depth - 1].outputs if depth else done.inputs
@@ -95,8 +97,7 @@ class Mlp:
                 for units in graph.split(weight.shape[1], batch.rows * (len(weight) + UNIT_WORK)):
                     matmul(graph, inputs.T, grads[:, units], gradient.weight[:, units])
                     graph.call(layers.bias_gradient, grads[:, units], gradient.bias[:, units])
-            elif not depth:
-                assert input_grads is not None
+            if input_grads is not None and not depth:
                 matmul(graph, grads, weight[-input_grads.shape[1] :].T, input_grads)
             earlier = self._hidden_backward(batch, depth - 1, done.hidden[depth - 1], grads, learns) if depth else grads
             if depth < len(done.hidden):

@@ -15,7 +15,8 @@ SMALLEST, ZERO = np.finfo(np.float32).smallest_normal, np.float32(0)
 class Parameters:
     """A vector of weights, with its gradient and its optimizer's state. All are padded as the torch engine's are."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, rate_factor: float = 1.0) -> None:
+        self.rate_factor = float(rate_factor)  # its learning rate, as a multiple of the optimizer's
         self.weights, self.gradient, self.mean, self.square = (
             aligned_zeros(size + -size % ALIGNMENT) for _ in range(4)
         )
@@ -38,12 +39,12 @@ def step(graph: Graph, config: OptimizerConfig, rate: np.ndarray, *group: Parame
             if coupled_decay:
                 graph.call(add, weights, coupled_decay, gradient)
             if config.name in ("adam", "adamw"):
-                settings = map(float, (*config.betas, config.eps, decoupled_decay))
+                settings = map(float, (*config.betas, config.eps, decoupled_decay, each.rate_factor))
                 graph.call(_adam, weights, gradient, mean, square, each.steps, rate, *settings)
                 continue
             if config.name == "rmsprop":
                 graph.call(_rmsprop, gradient, square, float(config.alpha), float(config.eps))
-            graph.call(_sgd, weights, gradient, mean, rate, float(config.momentum))
+            graph.call(_sgd, weights, gradient, mean, rate, float(config.momentum), each.rate_factor)
 
 
 def soft_update(graph: Graph, target: Parameters, source: Parameters, rate: float) -> None:
@@ -90,10 +91,11 @@ def _adam(
     beta2: float,
     eps: float,
     decay: float,
+    rate_factor: float,
 ) -> None:
     # Both bias corrections are folded into the denominator.
     first, second = 1 - beta1 ** float(steps[0]), np.sqrt(1 - beta2 ** float(steps[0]))
-    offset, correction, rate = np.float32(eps * first), np.float32(first / second), rates[0]
+    offset, correction, rate = np.float32(eps * first), np.float32(first / second), rates[0] * np.float32(rate_factor)
     for i in range(len(gradient)):
         grad = gradient[i]
         average = mean[i] = _flush_denormal(mean[i] + np.float32(1 - beta1) * (grad - mean[i]))
@@ -109,8 +111,10 @@ def _rmsprop(gradient: np.ndarray, square: np.ndarray, alpha: float, eps: float)
         gradient[i] = grad / (np.sqrt(variance) + np.float32(eps))
 
 
-def _sgd(weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, rates: np.ndarray, momentum: float) -> None:
-    rate = rates[0]
+def _sgd(
+    weights: np.ndarray, gradient: np.ndarray, mean: np.ndarray, rates: np.ndarray, momentum: float, rate_factor: float
+) -> None:
+    rate = rates[0] * np.float32(rate_factor)
     for i in range(len(gradient)):
         direction = gradient[i]
         if momentum:

@@ -3,6 +3,7 @@
 Numbers mix with vectors in arithmetic, as they do with NumPy's arrays. A matrix here has contiguous rows.
 """
 
+import copy
 import operator
 from typing import Any
 
@@ -16,6 +17,7 @@ from workbench.engines.noise import HASH_ROUNDS
 
 # The number of floats in one vector. LLVM splits a vector over whatever registers the CPU has: two, with AVX.
 LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
+GROUP = 8  # the neighbouring numbers that `group_totals` adds up
 FLOATS, INTEGERS, FLAGS = (ir.VectorType(each, LANES) for each in (ir.FloatType(), ir.IntType(32), ir.IntType(1)))
 
 
@@ -73,6 +75,18 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def load_bytes(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The uint8 that start here, as floats. The row must have a whole vector of them."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), LANES)
+        address = Matrix(context, builder, matrix, values[0]).address(*values[1:], kind, is_contiguous=False)
+        return builder.uitofp(builder.load(address, align=1), FLOATS)
+
+    return vector(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     """Write a vector, or as much of it as fits in the row."""
 
@@ -103,6 +117,24 @@ def total(_: Any, value: Any) -> Any:
         return builder.extract_element(sums, cgutils.int32_t(0))
 
     return types.float32(vector), emit
+
+
+@intrinsic
+def group_totals(_: Any, value: Any) -> Any:
+    """The vector with each number replaced by the sum of its group."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        sums, distance = values[0], GROUP
+        while distance := distance // 2:
+            sums = builder.fadd(sums, shuffle(builder, sums, sums, [lane ^ distance for lane in range(LANES)]))
+        return sums
+
+    return vector(vector), emit
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    return vector(vector), lambda _, builder, __, values: _llvm(builder, f"sqrt.v{LANES}f32", FLOATS, *values)
 
 
 @intrinsic
@@ -150,6 +182,12 @@ class Matrix:
         self.rows, self.columns = cgutils.unpack_tuple(builder, array.shape)
         self.strides = cgutils.unpack_tuple(builder, array.strides)
 
+    def moved(self, offset: Any) -> "Matrix":
+        """The matrix of this shape that lies `offset` bytes further on."""
+        other = copy.copy(self)
+        other._data = self._builder.gep(self._data, [offset])
+        return other
+
     def address(self, row: Any, column: Any, kind: Any = FLOATS, is_contiguous: bool = True) -> Any:
         builder, step = self._builder, cgutils.intp_t(4) if is_contiguous else self.strides[1]
         start = builder.gep(self._data, [builder.mul(row, self.strides[0])])
@@ -181,9 +219,9 @@ class Matrix:
                     _llvm(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), *pair, *rest)
 
 
-def broadcast(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, cgutils.int32_t(0))
-    return shuffle(builder, first, first, [0] * LANES)
+def broadcast(builder: Any, number: Any, lanes: int = LANES) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, cgutils.int32_t(0))
+    return shuffle(builder, first, first, [0] * lanes)
 
 
 def shuffle(builder: Any, left: Any, right: Any, indices: Any) -> Any:

@@ -1,5 +1,6 @@
 """The innermost steps of a matrix product, which are written as LLVM instructions so that they stay in registers."""
 
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -10,6 +11,7 @@ from workbench.engines.compiled.jit import intrinsic, make_array
 from workbench.engines.compiled.simd import FLOATS, LANES, Matrix, broadcast, shuffle
 
 TILE_ROWS = 6  # their sums fill 12 of AVX2's 16 registers
+NARROW_LANES = LANES // 2  # a tile of no more columns is computed in one register for each row, not two
 PANEL_ROWS = 256  # a panel is this many rows of one vector each, and stays in the L1 cache
 SQUARE = 8  # the side of the blocks that are transposed in registers
 MATRIX = types.Array(types.float32, 2, "A")
@@ -44,29 +46,38 @@ def new_panel(_: Any) -> Any:
 
 
 @intrinsic
-def multiply_tile(_: Any, left: Any, panel: Any, added: Any, out: Any) -> Any:
-    """out = left @ panel + added, for at most `TILE_ROWS` rows and `LANES` columns. `left` may have any strides."""
+def multiply_tile(_: Any, left: Any, panel: Any, added: Any, out: Any, terms: Any) -> Any:
+    """out = left @ panel + added, for at most `TILE_ROWS` rows and `LANES` columns. `left` may have any strides.
+
+    `terms` says how many such products to add up, and how many bytes lie between their `left`s and their `panel`s.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        left, panel, added, out = (Matrix(context, builder, MATRIX, value) for value in values)
+        left, panel, added, out = (Matrix(context, builder, MATRIX, value) for value in values[:4])
+        count, *steps = cgutils.unpack_tuple(builder, values[4])
         end = builder.append_basic_block()
-        switch = builder.switch(out.rows, end)
-        for height in range(1, TILE_ROWS + 1):
-            switch.add_case(height, case := builder.append_basic_block())
+        is_narrow = builder.icmp_signed("<=", out.columns, index(NARROW_LANES))
+        switch = builder.switch(builder.select(is_narrow, builder.neg(out.rows), out.rows), end)
+        for height, (sign, lanes) in product(range(1, TILE_ROWS + 1), [(1, LANES), (-1, NARROW_LANES)]):
+            switch.add_case(sign * height, case := builder.append_basic_block())
             builder.position_at_end(case)
-            rows = [index(row) for row in range(height)]
-            sums = [cgutils.alloca_once_value(builder, start) for start in added.load(rows, index(0))]
-            with cgutils.for_range(builder, left.columns) as loop:
-                right = builder.load(panel.address(loop.index, index(0)), align=4)
+            rows, kind = [index(row) for row in range(height)], ir.VectorType(FLOATS.element, lanes)
+            starts = (shuffle(builder, start, start, range(lanes)) for start in added.load(rows, index(0)))
+            sums = [cgutils.alloca_once_value(builder, start) for start in starts]
+            with cgutils.for_range(builder, count) as term, cgutils.for_range(builder, left.columns) as loop:
+                left_offset, panel_offset = (builder.mul(term.index, step) for step in steps)
+                right = builder.load(panel.moved(panel_offset).address(loop.index, index(0), kind), align=4)
                 for row, running in zip(rows, sums, strict=True):
-                    factor = builder.load(left.address(row, loop.index, FLOATS.element, is_contiguous=False))
-                    product = builder.fmul(broadcast(builder, factor), right, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(running), product, flags=["contract"]), running)
-            out.store(rows, index(0), [builder.load(running) for running in sums])
+                    address = left.moved(left_offset).address(row, loop.index, FLOATS.element, is_contiguous=False)
+                    factor = broadcast(builder, builder.load(address), lanes)
+                    added_now = builder.fmul(factor, right, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(running), added_now, flags=["contract"]), running)
+            results = (builder.load(running) for running in sums)
+            out.store(rows, index(0), [shuffle(builder, each, each, range(LANES)) for each in results])
             builder.branch(end)
         builder.position_at_end(end)
 
-    return types.void(MATRIX, MATRIX, MATRIX, MATRIX), emit
+    return types.void(MATRIX, MATRIX, MATRIX, MATRIX, types.UniTuple(types.intp, 3)), emit
 
 
 @intrinsic

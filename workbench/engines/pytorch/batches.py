@@ -16,7 +16,6 @@ from workbench.models.heads.head import Head
 Batch = Pairs | SequenceTensors | ContinuousReplayTensors | SarsaTensors
 
 VALUES_PER_GATHER = 2**18  # observation values fetched at once: one gather serves many small batches
-DRAWS_PER_IMAGE = 4  # of a flow's noise. The encoder takes most of the time, so the further draws are nearly free
 
 
 class Batches:
@@ -38,8 +37,13 @@ class Batches:
     def __len__(self) -> int:
         return len(self.examples)
 
-    def draw(self, orders: np.ndarray, noise: np.ndarray, batch_size: int) -> Iterator[tuple[Batch, int]]:
-        """Yield each batch and its size, in the order `orders` [runs, count]. The last batch may be short."""
+    def draw(
+        self, orders: np.ndarray, noise: np.ndarray, batch_size: int, draws: int = 1
+    ) -> Iterator[tuple[Batch, int]]:
+        """Yield each batch and its size, in the order `orders` [runs, count]. The last batch may be short.
+
+        `draws` is `Task.draws_per_example`.
+        """
         order, noises = self._tensor(orders), self._tensor(noise)
         runs, count = order.shape
         # Batches with images can't be made ahead, because each needs the latest encoder.
@@ -68,9 +72,9 @@ class Batches:
                     rows = self.examples.observed(orders[0, part])
                     taken[name] = self._with_features(self._cameras, images, rows, taken[name], taken.get("mask"))
             noise_part = noises[:, part]
-            if self._cameras and self._head.extra_inputs:  # each example also borrows the noise of its neighbours
-                taken = {name: torch.cat([values] * DRAWS_PER_IMAGE, dim=1) for name, values in taken.items()}
-                noise_part = torch.cat([noise_part.roll(shift, dims=1) for shift in range(DRAWS_PER_IMAGE)], dim=1)
+            if draws > 1:
+                taken = {name: torch.cat([values] * draws, dim=1) for name, values in taken.items()}
+                noise_part = torch.cat([noise_part.roll(shift, dims=1) for shift in range(draws)], dim=1)
             yield self._kind(*self._as_fields(taken, noise_part)), part.stop - start
 
     def _as_fields(self, taken: dict[str, Tensor], noise: Tensor) -> list[Tensor]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from workbench.data.images import Images
+from workbench.engines.noise import shift_offsets
 from workbench.engines.pytorch.noise import StackedNoise
 from workbench.models.encoder import Encoder
 
@@ -21,11 +22,10 @@ class Cameras:
         """The features of these rows' images, with gradients. [examples, steps] -> [examples, steps, features]."""
         frames = [each[rows] for each in images.values()]
         if self._shift and self.encoder.training:
-            frames = [shifted(each, self._offsets(len(rows))) for each in frames]
+            frames = [
+                shifted(each, shift_offsets(self._noise.generators[0], self._shift, len(rows))) for each in frames
+            ]
         return self.encoder([torch.from_numpy(each).to(self._device, non_blocking=True) for each in frames])
-
-    def _offsets(self, count: int) -> np.ndarray:
-        return self._noise.generators[0].integers(-self._shift, self._shift + 1, (count, 2))
 
 
 def shifted(frames: np.ndarray, offsets: np.ndarray) -> np.ndarray:

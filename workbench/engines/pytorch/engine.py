@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from workbench.data.examples import Examples
-from workbench.engines.engine import HELD_OUT_BATCH, Epoch, Task
+from workbench.engines.engine import Epoch, Task
 from workbench.engines.pytorch import stack
 from workbench.engines.pytorch.batches import Batch, Batches
 from workbench.engines.pytorch.epoch import run_epoch
@@ -52,7 +52,9 @@ class TorchEngine:
         self.learner.start_epoch(epoch)
         self.learner.train(True)
         with self._global_generators(1):
-            batches = self._batches.draw(epoch.orders, epoch.noise, self._task.config.batch_size)
+            batches = self._batches.draw(
+                epoch.orders, epoch.noise, self._task.config.batch_size, self._task.draws_per_example(is_training=True)
+            )
             metrics = run_epoch(self._update, batches)
         self.learner.train(False)
         return metrics
@@ -64,7 +66,7 @@ class TorchEngine:
         runs = len(self._task.configs)
         orders = np.tile(np.arange(len(self._held_out), dtype=np.int32), (runs, 1))
         noise = np.tile(self._task.held_out_noise, (runs, 1, 1))
-        size = self._task.config.batch_size if self._task.has_images else HELD_OUT_BATCH
+        size = self._task.held_out_batch
         with torch.no_grad(), self._global_generators(2):
             means = run_epoch(lambda batch: {"loss": loss(batch)}, self._held_out.draw(orders, noise, size))
         return to_array(means["loss"])

@@ -38,23 +38,17 @@ class StackedLearner:
         self._rates = torch.tensor([[[config.optimizer.lr] for config in task.configs]], device=device)
         self._configs, self._device = task.configs, device
         self._noise = StackedNoise([config.seed for config in task.configs], device)
-        self._ones = torch.ones(len(task.configs), device=device)
         limits = [config.optimizer.max_grad_norm for config in task.configs]
-        self._max_norms = self._ones.new_tensor([limit or math.inf for limit in limits]) if any(limits) else None
+        self._max_norms = self._rates.new_tensor([limit or math.inf for limit in limits]) if any(limits) else None
         self._stacks: list[Stack] = []
         self._trained: dict[Networks, tuple[Stack, StackedOptimizer]] = {}
         self.policy = self._trainable(policy_modules(task))
         self.encoder: Stack | None = None  # it is trained along with `policy`
         self.cameras: Cameras | None = None
-        config = task.config
-        self._encoder_factor = (config.model.encoder_lr or config.optimizer.lr) / config.optimizer.lr
+        self._encoder_factor = task.encoder_rate_factor
         if task.has_images:
-            encoder = config.model.build_encoder(task.data.parts, config.seed, config.folder, task.start)
-            assert encoder
-            if task.start is None:
-                encoder.fit(task.data.images)
-            self.encoder = self._trainable([encoder])
-            self.cameras = Cameras(encoder, config.model.shift, self._noise, device)
+            self.encoder = self._trainable([encoder := task.new_encoder()])
+            self.cameras = Cameras(encoder, task.config.model.shift, self._noise, device)
 
     @property
     def total_steps(self) -> int:
@@ -80,13 +74,14 @@ class StackedLearner:
             ours.copy_(theirs)  # a network with buffers is never stacked with others
 
     def minimise(self, loss: Tensor, *stacks: Networks, rate_factor: float = 1.0) -> None:
-        if loss.shape != self._ones.shape:
-            raise ValueError(f"Expected one loss a run, of shape {tuple(self._ones.shape)}, got {tuple(loss.shape)}.")
+        if loss.shape != (runs := len(self._configs),):
+            raise ValueError(f"Expected one loss a run, of shape ({runs},), got {tuple(loss.shape)}.")
         trained = [self._trained[stack] for stack in stacks]
         if self.encoder and self.encoder.leaves and self.policy in stacks:
             trained.append(self._trained[self.encoder])
         leaves = [leaf for stack, _ in trained for leaf in stack.leaves]
-        gradients = iter(torch.autograd.grad(loss, leaves, self._ones, materialize_grads=True))
+        # The runs share no weights, so the sum gives each its own gradient. `grad_outputs` would import SymPy.
+        gradients = iter(torch.autograd.grad(loss.sum(), leaves, materialize_grads=True))
         for stack, _ in trained:
             for grad_view in stack.grad_views:
                 grad_view.copy_(next(gradients).detach())  # older torch sets requires_grad on unused zeros

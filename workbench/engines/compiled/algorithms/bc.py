@@ -24,16 +24,27 @@ class Bc:
             self._choices = classes.choices if isinstance(classes, Choices) else (classes,)
 
     def update(self, batch: Batch) -> None:
-        policy = self.learner.policy
-        done = policy.forward(batch, batch["observations"])
-        policy.backward(batch, done, self._loss(batch, done.outputs))
-        self.learner.step(batch, policy)
+        policy, cameras = self.learner.policy, self.learner.cameras
+        done = policy.forward(batch, self._inputs(batch))
+        grads = self._loss(batch, done.outputs)
+        if cameras:
+            policy.backward(batch, done, grads, input_grads := batch.new(done.inputs.shape[1]))
+            cameras.backward(batch, input_grads)
+            self.learner.step(batch, policy, cameras.parameters)
+        else:
+            policy.backward(batch, done, grads)
+            self.learner.step(batch, policy)
         if scored := self._choices[: self.learner.action_dim]:  # of a chunk, only the first action
             best = losses.likeliest(batch, done.outputs, scored)
             batch.graph.call(_count_correct, *map(batch.transposed, (best, batch["actions"])), batch.metric("accuracy"))
 
     def loss(self, batch: Batch) -> None:
-        self._loss(batch, self.learner.policy.predict(batch, batch["observations"]))
+        self._loss(batch, self.learner.policy.predict(batch, self._inputs(batch)))
+
+    def _inputs(self, batch: Batch) -> np.ndarray:
+        if self.learner.cameras:
+            self.learner.cameras.forward(batch)
+        return batch["observations"]
 
     def _loss(self, batch: Batch, outputs: np.ndarray) -> np.ndarray:
         actions, loss = batch["actions"], batch.metric("loss")

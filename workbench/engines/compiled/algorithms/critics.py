@@ -84,7 +84,7 @@ class TwinCritics:
         for critic, done, other in zip(critics, passes, reversed(passes), strict=True) if batch.is_training else ():
             value_grads, action_grads = batch.new(), batch.new(chosen.shape[1])
             batch.graph.call(_minimum_backward, *flat(done.outputs, other.outputs, value_grads), slope, 1 / count)
-            critic.backward(batch, done, value_grads, action_grads)
+            critic.backward(batch, done, value_grads, action_grads, learns=False)
             batch.graph.call(add, *flat(action_grads), 1.0, *flat(grads))
 
     def soft_update(self, batch: Batch, rate: float) -> None:
