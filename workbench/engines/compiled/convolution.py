@@ -6,7 +6,6 @@ An image's values are [cells, channels]. A norm's groups are `GROUP` neighbourin
 import numpy as np
 
 from workbench.engines.compiled.simd import GROUP, LANES, exp, full, group_totals, load, load_bytes, sqrt, store, where
-from workbench.engines.compiled.tiles import block
 
 
 def clear(matrix: np.ndarray) -> None:
@@ -27,15 +26,16 @@ def read_pixels(
     """Normalise a frame [height, width * channels], and move it as `pytorch.cameras.shifted` does."""
     (height, width), across = frame.shape, offsets[1] * channels
     left, right = max(0, -across), width - max(0, across)
-    factor, inside = np.float32(1) / scale[0], block(out, 0, left, height, right - left)
+    centre, factor = mean[0], np.float32(1) / scale[0]
     for row in range(height):
         source = min(max(row + offsets[0], 0), height - 1)
-        for at in range(left, right, LANES):
-            if at + across + LANES <= width:
-                store(inside, row, at - left, (load_bytes(frame, source, at + across) - mean[0]) * factor)
-            else:
-                for column in range(at, right):
-                    out[row, column] = (np.float32(frame[source, column + across]) - mean[0]) * factor
+        if right - left < LANES:
+            for column in range(left, right):
+                out[row, column] = (np.float32(frame[source, column + across]) - centre) * factor
+        else:
+            for first in range(left, right, LANES):
+                column = min(first, right - LANES)  # the last vector overlaps the one before
+                store(out, row, column, (load_bytes(frame, source, column + across) - centre) * factor)
         for column in range(left - 1, -1, -1):
             out[row, column] = out[row, column + channels]
         for column in range(right, width):

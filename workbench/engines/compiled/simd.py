@@ -5,6 +5,7 @@ Numbers mix with vectors in arithmetic, as they do with NumPy's arrays. A matrix
 
 import copy
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -19,6 +20,7 @@ from workbench.engines.noise import HASH_ROUNDS
 LANES = 32 if "+avx512f" in get_host_cpu_features() else 16
 GROUP = 8  # the neighbouring numbers that `group_totals` adds up
 FLOATS, INTEGERS, FLAGS = (ir.VectorType(each, LANES) for each in (ir.FloatType(), ir.IntType(32), ir.IntType(1)))
+HALF = ir.VectorType(ir.FloatType(), LANES // 2)
 
 
 class Vector(types.Type):
@@ -194,29 +196,53 @@ class Matrix:
         return builder.bitcast(builder.gep(start, [builder.mul(column, step)]), kind.as_pointer())
 
     def load(self, rows: list[Any], column: Any) -> list[Any]:
-        builder, remaining = self._builder, self._builder.sub(self.columns, column)
-        pairs = [(self.address(row, column), cgutils.alloca_once(builder, FLOATS)) for row in rows]
-        with builder.if_else(builder.icmp_signed(">=", remaining, remaining.type(LANES)), likely=True) as (whole, part):
-            with whole:
-                for address, result in pairs:
-                    builder.store(builder.load(address, align=4), result)
-            with part:
-                rest = cgutils.int32_t(4), _first(builder, remaining), FLOATS(None)
-                for address, result in pairs:
-                    builder.store(_llvm(builder, f"masked.load.v{LANES}f32.p0", FLOATS, address, *rest), result)
-        return [builder.load(result) for _, result in pairs]
+        builder, results = self._builder, [cgutils.alloca_once(self._builder, FLOATS) for _ in rows]
+        for kind, lanes in self._cases(column):
+            for row, result in zip(rows, results, strict=True):
+                address = self.address(row, column, kind)
+                if lanes is None:
+                    value = shuffle(builder, builder.load(address, align=4), kind(None), range(LANES))
+                else:
+                    rest = cgutils.int32_t(4), lanes, FLOATS(None)
+                    value = _llvm(builder, f"masked.load.v{LANES}f32.p0", FLOATS, address, *rest)
+                builder.store(value, result)
+        return [builder.load(result) for result in results]
 
     def store(self, rows: list[Any], column: Any, vectors: list[Any]) -> None:
+        builder = self._builder
+        for kind, lanes in self._cases(column):
+            for row, value in zip(rows, vectors, strict=True):
+                address = self.address(row, column, kind)
+                if lanes is None:
+                    builder.store(shuffle(builder, value, value, range(kind.count)), address, align=4)
+                else:
+                    _llvm(
+                        builder,
+                        f"masked.store.v{LANES}f32.p0",
+                        ir.VoidType(),
+                        value,
+                        address,
+                        cgutils.int32_t(4),
+                        lanes,
+                    )
+
+    def _cases(self, column: Any) -> Iterator[tuple[Any, Any]]:
+        """Branch on whether a whole vector is left of the row, half of one, or any other part, which needs a mask.
+
+        Yields each branch's type and mask. Half a vector has its own branch, as a load waits for a masked store nearby.
+        """
         builder, remaining = self._builder, self._builder.sub(self.columns, column)
-        pairs = [(value, self.address(row, column)) for value, row in zip(vectors, rows, strict=True)]
-        with builder.if_else(builder.icmp_signed(">=", remaining, remaining.type(LANES)), likely=True) as (whole, part):
+        with builder.if_else(builder.icmp_signed(">=", remaining, remaining.type(LANES)), likely=True) as (whole, less):
             with whole:
-                for pair in pairs:
-                    builder.store(*pair, align=4)
-            with part:
-                rest = cgutils.int32_t(4), _first(builder, remaining)
-                for pair in pairs:
-                    _llvm(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), *pair, *rest)
+                yield FLOATS, None
+            with (
+                less,
+                builder.if_else(builder.icmp_signed("==", remaining, remaining.type(HALF.count))) as (half, part),
+            ):
+                with half:
+                    yield HALF, None
+                with part:
+                    yield FLOATS, _first(builder, remaining)
 
 
 def broadcast(builder: Any, number: Any, lanes: int = LANES) -> Any:

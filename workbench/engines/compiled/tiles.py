@@ -8,10 +8,9 @@ from numba import types
 from numba.core import cgutils
 
 from workbench.engines.compiled.jit import intrinsic, make_array
-from workbench.engines.compiled.simd import FLOATS, LANES, Matrix, broadcast, shuffle
+from workbench.engines.compiled.simd import FLOATS, HALF, LANES, Matrix, broadcast, shuffle
 
 TILE_ROWS = 6  # their sums fill 12 of AVX2's 16 registers
-NARROW_LANES = LANES // 2  # a tile of no more columns is computed in one register for each row, not two
 PANEL_ROWS = 256  # a panel is this many rows of one vector each, and stays in the L1 cache
 SQUARE = 8  # the side of the blocks that are transposed in registers
 MATRIX = types.Array(types.float32, 2, "A")
@@ -56,12 +55,12 @@ def multiply_tile(_: Any, left: Any, panel: Any, added: Any, out: Any, terms: An
         left, panel, added, out = (Matrix(context, builder, MATRIX, value) for value in values[:4])
         count, *steps = cgutils.unpack_tuple(builder, values[4])
         end = builder.append_basic_block()
-        is_narrow = builder.icmp_signed("<=", out.columns, index(NARROW_LANES))
+        is_narrow = builder.icmp_signed("<=", out.columns, index(HALF.count))  # then a row takes one register, not two
         switch = builder.switch(builder.select(is_narrow, builder.neg(out.rows), out.rows), end)
-        for height, (sign, lanes) in product(range(1, TILE_ROWS + 1), [(1, LANES), (-1, NARROW_LANES)]):
+        for height, (sign, kind) in product(range(1, TILE_ROWS + 1), [(1, FLOATS), (-1, HALF)]):
             switch.add_case(sign * height, case := builder.append_basic_block())
             builder.position_at_end(case)
-            rows, kind = [index(row) for row in range(height)], ir.VectorType(FLOATS.element, lanes)
+            rows, lanes = [index(row) for row in range(height)], kind.count
             starts = (shuffle(builder, start, start, range(lanes)) for start in added.load(rows, index(0)))
             sums = [cgutils.alloca_once_value(builder, start) for start in starts]
             with cgutils.for_range(builder, count) as term, cgutils.for_range(builder, left.columns) as loop:
