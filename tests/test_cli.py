@@ -130,3 +130,9 @@ def test_train_names_its_best_run_and_advice_is_in_the_commands_own_spelling(tmp
     for _ in range(2):  # the second time, the summary is reused
         assert main([*read, "dataset.actions=[push]"]) == 0
         assert f"Best run: {wb.load_results('outputs/default').best().path}\n" in capsys.readouterr().out
+
+
+def test_columns_with_spaces_between_them_get_a_hint(capsys):
+    with pytest.raises(SystemExit):
+        main(["inspect", "demos.csv", "--actions", "left", "right"])
+    assert "unrecognized arguments: right. Separate several columns with commas" in capsys.readouterr().err

@@ -11,6 +11,7 @@ import pytest
 import workbench as wb
 from workbench.analysis.results import Results
 from workbench.cli import main
+from workbench.cli.spelling import for_shell
 from workbench.store.locks import lock
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="making a symbolic link needs privileges")
@@ -138,7 +139,7 @@ def test_list_shows_each_sweep_with_its_date_size_tags_and_conclusion(outputs, m
     assert main(["list"]) == 0
     first, conclusion, second, reason = capsys.readouterr().out.splitlines()
     assert re.fullmatch(r'outputs.a: 2 runs, \d{4}-\d\d-\d\d .*, tagged "baseline", [\d.]+ kB', first)
-    assert conclusion.strip().startswith(wb.load_results("outputs/a").conclusion().partition("seed=range")[0])
+    assert conclusion.strip() == for_shell("list", wb.load_results("outputs/a").conclusion())
     assert (second.startswith(f"{Path('outputs/week/b')}: unreadable"), "later release" in reason) == (True, True)
     assert main(["list", "output"]) == 2
 

@@ -58,7 +58,7 @@ def random_search(data, minutes, **keys):
 
 METHODS = {
     "defaults": lambda data, minutes, **keys: wb.sweep(dataset=data, **keys),
-    "random search": lambda data, minutes, **keys: random_search(data, minutes, **keys),
+    "random search": random_search,
     "wb.tune": lambda data, minutes, **keys: wb.tune(data, minutes=minutes, **keys),
 }
 

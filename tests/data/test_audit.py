@@ -199,3 +199,16 @@ def test_an_episodes_plot_pairs_each_joint_with_its_target_and_gives_the_reason(
     with pytest.raises(ValueError, match="at most 23"):
         faulty.plot_episode(24)
     plt.close("all")
+
+
+def test_a_suspect_is_named_by_the_files_own_id_too(faulty, tmp_path, capsys):
+    assert "id" not in faulty.audit()
+    table = faulty.to_frame()
+    table.assign(episode=table["episode"] + 1).to_csv(path := tmp_path / "takes.csv", index=False)
+    data = load_quietly(path)
+    assert data.audit().query("suspect")["id"].to_dict() == {0: "1", 1: "2"}
+    assert "may be faulty: 0 (id 1), 1 (id 2)." in str(data.check())
+    assert data.plot_episode(1)[0].figure.get_suptitle().startswith("Episode 1 (id 2)")
+    assert load_quietly(path, drop=[1]).notices[-1] == "Dropped 1 of 24 episodes: 1 (id 2)."
+    main(["inspect", str(path)])
+    assert "episode 1 (id 2) It is too short" in capsys.readouterr().out

@@ -220,3 +220,14 @@ def test_the_forecast_agrees_with_trials_that_are_played():
     assert f"90% from 40% takes about {expected['rounds']:.0f} rounds" in trial.conclusion()
     with pytest.raises(ValueError, match="Expected a gap above 0"):
         trial.forecast(gap=30)
+
+
+def test_best_says_when_it_is_only_the_leader_so_far(capsys):
+    trial = wb.Trial({"old": 0, "new": 1}, seed=0)
+    for _ in range(2):
+        trial.record(trial.next().policy)
+    assert trial.best() == 1
+    assert "undecided after 2 turns, so new is only the leader so far" in capsys.readouterr().err
+    while not trial.finished:
+        trial.record(trial.next().policy)
+    assert (trial.best(), capsys.readouterr().err) == (1, "")

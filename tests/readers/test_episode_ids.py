@@ -1,9 +1,13 @@
 """`episodes=`, the note that suggests it, and what is said about how episodes ended."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from quietly import load_quietly
+
+import workbench as wb
 
 X = np.linspace(0, 1, 30)
 
@@ -17,6 +21,48 @@ def test_the_named_column_marks_episodes_and_is_not_observed(tmp_path, ids):
     log(lap=np.repeat(ids, [5, 10, 15])).to_csv(tmp_path / "log.csv", index=False)
     data = load_quietly(tmp_path / "log.csv", episodes="lap")
     assert (data.lengths.tolist(), data.observation_names) == ([5, 10, 15], ("x",))
+    assert data.episode_ids == tuple(map(str, ids))
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (None, ("a.csv", "b.csv")),
+        ([[1, 2], [3, 4]], ("1", "2", "3", "4")),
+        ([[1, 2], [1, 2]], ("1 in a.csv", "2 in a.csv", "1 in b.csv", "2 in b.csv")),
+    ],
+)
+def test_episodes_of_several_files_keep_what_the_user_calls_them(tmp_path, ids, expected):
+    for index, name in enumerate("ab"):
+        columns = {"episode": np.repeat(ids[index], 15)} if ids else {}
+        log(**columns).assign(x=X + index).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert load_quietly(tmp_path).episode_ids == expected
+
+
+def test_ids_follow_their_episodes_and_leave_the_fingerprint_alone(tmp_path):
+    data, plain = (load_quietly(log(episode=np.repeat(ids, 10))) for ids in ([4, 9, 2], [0, 1, 2]))
+    assert data.fingerprint() == plain.fingerprint()
+    wb.concat([data.drop(0), data.select([0])]).save(tmp_path / "saved.npz")
+    assert load_quietly(tmp_path / "saved.npz").episode_ids == ("9", "2", "4")
+    assert wb.concat([data, replace(plain, episode_ids=None)]).episode_ids is None
+
+
+@pytest.mark.parametrize(
+    ("column", "times", "fps"),
+    [
+        ("time", np.arange(30) / 20, 20),
+        ("Timestamp", np.round(np.arange(30) / 30, 3), 30),
+        ("time_ms", np.arange(30) * 80, 12.5),
+        ("timestamp", 1_700_000_000_000 + np.arange(30) * 20, 50),
+        ("time", np.arange(30) * 20, None),  # in an unknown unit
+        ("time", np.cumsum(np.arange(30) % 5 + 1) / 100, None),  # not steady
+        ("step", 700_000_000 + np.arange(30), None),
+    ],
+)
+def test_a_steady_clock_gives_the_frame_rate(column, times, fps):
+    assert load_quietly(log(**{column: times})).fps == fps
+    if column != "step":
+        assert load_quietly(log(**{column: times}), time=column).fps == fps
 
 
 def test_rows_with_one_id_are_one_episode_wherever_they_are():

@@ -145,7 +145,7 @@ def test_each_experiment_has_its_own_axes(experiments):
         ("+experiment=plain,elsewhere", "output_dir="),
         ("+experiment=plain,launched", "Run each alone"),
         ("dataset=./pendulum", "write dataset='./pendulum'"),
-        ("dataset=cartpole,'./pendulum'", "To read a file"),
+        ("dataset=cartpole,'./pendulum'", "To read a file or folder, write dataset="),
     ],
 )
 def test_what_would_be_ignored_is_refused(experiments, overrides, message, monkeypatch):

@@ -17,6 +17,7 @@ from workbench.data.arrays import counted
 CEILING_MARGIN = 0.03  # a score within this share of the ceiling counts as having reached it
 SHORTLIST = 3
 MANY_SETTINGS, ENOUGH_SEEDS = 9, 5  # among so many settings, fewer seeds miss most gaps of four deviations
+MORE_HELD_OUT = 0.3
 COMPETENT = 0.5  # a policy with this success rate, or this share of the demonstrations' return, is not trivial
 
 
@@ -46,7 +47,7 @@ def _conclude(scores: Scores) -> str:
     if is_estimate:
         sentences[1:1] = filter(None, [against_the_logs(scores.scored_runs(leader), leader)])
         sentences.append(_what_to_try(scores))
-    if caveats := [text for text in (_behind_baseline(scores, leader), _unscored(scores)) if text]:
+    if caveats := [text for text in (_unscored(scores), _behind_baseline(scores, leader)) if text]:
         sentences.append(f"However, {', and '.join(caveats)}.")
     return " ".join(sentences)
 
@@ -193,9 +194,17 @@ def _behind_baseline(scores: Scores, leader: pd.Series) -> str:
     beaten_by = [name for name, baseline in baselines.items() if error >= baseline > 0 or error > baseline]
     if not beaten_by:
         return ""
+    if beaten_by[0] == "previous action":
+        meaning = "where actions change slowly a policy that works can be behind it too, so only playing it will tell"
+    else:
+        meaning = "either the policy has learnt little, or the held-out steps are unlike the rest"
+        if runs["val_fraction"].max() < MORE_HELD_OUT:
+            meaning += (
+                f': look for faulty episodes with data.audit(), and hold out more with "val_fraction={MORE_HELD_OUT}"'
+            )
     return (
         f"even the leader is behind a trivial baseline: its validation error is {format_score(error)}, "
-        f"and repeating the {beaten_by[0]} gets {format_score(baselines[beaten_by[0]])}"
+        f"and repeating the {beaten_by[0]} gets {format_score(baselines[beaten_by[0]])}; {meaning}"
     )
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from workbench.analysis.columns import (
     kept_row,
     unused_keys,
 )
+from workbench.analysis.conclusion import conclude
 from workbench.analysis.frames import (
     KeyNames,
     as_list,
@@ -316,10 +317,7 @@ class Results:
             True
         """
         trials, scores = self._trials(metric), self.scores(metric)
-        conclusion = conclude_with_trials(scores, self._records, trials)
-        if self.tuning and not ruling(scores, self._records, trials):
-            conclusion = conclude_tuning(conclusion, self.tuning, scores, self._all_scores(metric))
-        return Prose(conclusion)
+        return Prose(self._conclusion(metric, scores, trials))
 
     def compare(
         self,
@@ -451,7 +449,7 @@ class Results:
         """
         unused = [unused_keys(record, self.varied) for record in self._records]
         applies = {key: [key not in own for own in unused] for key in self.varied}
-        return importance(self._all_scores(self._evidence(metric).metric).on_one_scale(), applies)
+        return importance(self._evidence(metric, self._all_scores).on_one_scale(), applies)
 
     def best(self, metric: str | None = None, higher_is_better: bool | None = None) -> Run:
         """The top run of the setting with the best mean. Among tied settings, those that fail least come first.
@@ -584,9 +582,14 @@ class Results:
         return self._summary(None, rows=12).html()
 
     def _summary(self, metric: str | None, rows: int) -> wording.Summary:
-        trials = self._trials(metric)
-        summary = wording.summarise(self.scores(metric), self._records, rows, trials)
-        return replace(summary, conclusion=self.conclusion(metric)) if self.tuning else summary
+        trials, scores = self._trials(metric), self.scores(metric)
+        return wording.summarise(self._conclusion(metric, scores, trials), scores, self._records, rows, trials)
+
+    def _conclusion(self, metric: str | None, scores: Scores, trials: Sequence[SweepTrial]) -> str:
+        by_metric = conclude(scores)
+        if self.tuning:
+            by_metric = conclude_tuning(by_metric, self.tuning, scores, self._all_scores(metric))
+        return conclude_with_trials(by_metric, scores, self._records, trials)
 
     def _best_rows(self) -> list[int]:
         """The row of the run that a real trial chose, or else of the best run on each scale."""
@@ -637,9 +640,9 @@ class Results:
             raise ValueError(f"These runs have no metric {metric!r}.{hint}")
         return metric
 
-    def _evidence(self, metric: str | None) -> Scores:
+    def _evidence(self, metric: str | None, of: Callable[[str | None], Scores] | None = None) -> Scores:
         """Like `scores`, but refuses to fall back on the training loss, for tables that wouldn't show that they did."""
-        scores = self.scores(metric)
+        scores = (of or self.scores)(metric)
         if metric is None and self.default_metric is None and scores.table["n"].any():
             raise ValueError(f'{scores.why_no_verdict} To use the training loss all the same, pass metric="loss".')
         return scores

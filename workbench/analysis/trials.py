@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.conclusion import conclude
 from workbench.analysis.scores import Scores
 from workbench.evaluation.trials import TRIAL_SCORE
 from workbench.evaluation.trials.trial import MAX_ROUNDS, Trial
@@ -167,12 +166,17 @@ def ruling(scores: Scores, records: Sequence[Record], trials: Sequence[SweepTria
     return None
 
 
-def conclude_with_trials(scores: Scores, records: Sequence[Record], trials: Sequence[SweepTrial]) -> str:
-    """The conclusion of a trial that overrules the metric, or else the metric's. Other trials get a line each."""
+def conclude_with_trials(
+    by_metric: str, scores: Scores, records: Sequence[Record], trials: Sequence[SweepTrial]
+) -> str:
+    """The conclusion of a trial that overrules the metric, or else `by_metric`. Other trials get a line each."""
     ruled = ruling(scores, records, trials)
-    first = f"{ruled.trial.conclusion()}{_against_metric(scores, ruled)}" if ruled else conclude(scores)
+    first = f"{ruled.trial.conclusion()}{_against_metric(scores, ruled)}" if ruled else by_metric
     others = [trial for trial in trials if not ruled or trial is not ruled.trial]
-    return "\n".join([first, *(f'In the real trial "{trial.name}": {trial.conclusion()}' for trial in others)])
+    lines = [first, *(f'In the real trial "{trial.name}": {trial.conclusion()}' for trial in others)]
+    if not ruled and not all(trial.finished for trial in others):
+        lines[-1] += f" Until a trial is decided, results.best() goes by the {scores.spec.label}."
+    return "\n".join(lines)
 
 
 def _against_metric(scores: Scores, ruled: Ruling) -> str:

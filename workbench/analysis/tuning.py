@@ -25,10 +25,8 @@ def only_tuning(records: Sequence[Record]) -> Tuning | None:
     return tunings[0] if all(each is tunings[0] for each in tunings) else None
 
 
-def conclude_tuning(conclusion: str, tuning: Tuning | None, finalists: Scores, everything: Scores) -> str:
+def conclude_tuning(conclusion: str, tuning: Tuning, finalists: Scores, everything: Scores) -> str:
     """The finalists' conclusion, with what the tuning's other runs add to it."""
-    if tuning is None:
-        return conclusion
     if tuning.winner is None:
         return f"The tuning has not finished, and the same call resumes it. So far: {conclusion}"
     if tuning.is_too_short and tuning.winner in set(finalists.runs["setting"]):

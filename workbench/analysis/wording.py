@@ -10,7 +10,8 @@ from workbench.analysis.evidence import GRADES, how_to_roll_out
 from workbench.analysis.frames import as_text, format_score
 from workbench.analysis.scores import Scores
 from workbench.analysis.statistics import MORE_SEEDS, too_few_seeds
-from workbench.analysis.trials import SweepTrial, conclude_with_trials
+from workbench.analysis.trials import SweepTrial
+from workbench.analysis.tuning import only_tuning
 from workbench.config.metrics import Grade
 from workbench.data.arrays import counted
 from workbench.notebook.display import LITERAL
@@ -47,7 +48,9 @@ class Summary:
         return LITERAL.format(self.conclusion_html() + trials + self.table_html())
 
 
-def summarise(scores: Scores, records: Sequence[Record], rows: int, trials: Sequence[SweepTrial]) -> Summary:
+def summarise(
+    conclusion: str, scores: Scores, records: Sequence[Record], rows: int, trials: Sequence[SweepTrial]
+) -> Summary:
     """The conclusion, warnings about the data of `records`, the first `rows` verdicts, and notes on the table."""
     table = scores.table.drop(columns="setting")
     statuses = scores.runs["status"].replace("unmeasured", "done").value_counts()
@@ -64,7 +67,8 @@ def summarise(scores: Scores, records: Sequence[Record], rows: int, trials: Sequ
         for record in records
         for finding in record.data.findings
     )
-    conclusion, notes = conclude_with_trials(scores, records, trials), list(_notes(scores, rows))
+    tuning = only_tuning(records)
+    notes = [*(tuning.differences() if tuning else ()), *_notes(scores, rows)]
     return Summary(conclusion, title, table[:rows], notes, list(findings), list(map(trial_table, trials)))
 
 

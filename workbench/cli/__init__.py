@@ -25,7 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser, commands = parsers()
     # Flags may come between overrides, which only a subcommand's own parser allows.
     has_overrides = argv[:1] in (["train"], ["tune"])
-    args = commands[argv[0]].parse_intermixed_args(argv[1:]) if has_overrides else parser.parse_args(argv)
+    args, extra = (
+        commands[argv[0]].parse_known_intermixed_args(argv[1:]) if has_overrides else parser.parse_known_args(argv)
+    )
+    if extra:
+        is_column = argv[0] == "inspect" and not extra[0].startswith("-")
+        hint = ". Separate several columns with commas, as in --actions left,right" if is_column else ""
+        commands[argv[0]].error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     args.command = shlex.join(["workbench", *argv])
     sys.path.append(str(Path.cwd()))  # so that `module:name` finds the user's code, as under `python -m`
     spelling = SPELLING.set(partial(for_shell, argv[0]))

@@ -13,6 +13,7 @@ from workbench.data.actions import Label
 from workbench.data.arrays import counted, listed
 from workbench.data.audit.faults import Audit
 from workbench.data.copies import original_episodes
+from workbench.data.episode_names import episode_name
 from workbench.notebook.display import LITERAL
 
 if TYPE_CHECKING:
@@ -294,9 +295,10 @@ def _episodes(data: Episodes, rows: Rows) -> Iterator[Finding]:
         yield Finding("few_episodes", False, problem, advice)
     originals = original_episodes(data)
     if copies := np.flatnonzero(originals != np.arange(data.num_episodes)).tolist():
-        problem = f"Episode {copies[0]} is a copy of episode {originals[copies[0]]}."
+        copied, firsts = (listed((episode_name(data, n) for n in each), 5) for each in (copies, originals[copies]))
+        problem = f"Episode {copied} is a copy of episode {firsts}."
         if len(copies) > 1:
-            problem = f"Episodes {listed(copies, 5)} are copies of episodes {listed(originals[copies], 5)}."
+            problem = f"Episodes {copied} are copies of episodes {firsts}."
         advice = "A copy gives its steps more weight in training. If that is a mistake, leave it out with select()."
         yield Finding("duplicate_episodes", False, problem, advice)
     if len(data.returns) > 1:
@@ -314,7 +316,9 @@ def _suspects(data: Episodes, rows: Rows) -> Iterator[Finding]:
     audit = Audit(data if count == data.num_episodes else data.select(range(count)))
     if faults := audit.faults:
         first, among = min(faults), f"{'' if count == data.num_episodes else 'the first '}{count:,}"
-        problem = f"Of {among} episodes, {len(faults):,} may be faulty: {listed(faults)}. "
+        problem = (
+            f"Of {among} episodes, {len(faults):,} may be faulty: {listed(episode_name(data, n) for n in faults)}. "
+        )
         problem += f"Episode {first}: {faults[first].reason}"
         advice = (
             f"data.audit() gives each reason, and data.plot_episode({first}) shows one. "

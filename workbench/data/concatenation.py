@@ -55,6 +55,7 @@ def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
         action_names=action_names,
         normalized_actions=sets[0].normalized_actions,
         fps=fps,
+        episode_ids=tuple(each for data in sets for each in data.episode_ids or ()) or None,  # if all have them
         env=env.name if env else None,
         env_source=env,
         splits=_join_splits(sets),

@@ -57,7 +57,7 @@ class Episodes:
     last row is terminated, truncated or both, and no other row is either. Bare (observation, action) pairs have
     no such row. `parts` says what the observation's columns hold, `images` has each camera's frames, and `successes`
     has a flag for each episode. `observation_names` and `action_names` name each value, and `fps` is the frame rate.
-    `tasks` has each episode's task as text, or is None.
+    `tasks` has each episode's task as text, and `episode_ids` its id or file in the source. Either may be None.
 
     Example:
         >>> data.observations.shape, data.num_episodes, data.action_kind
@@ -89,6 +89,7 @@ class Episodes:
     full_returns: np.ndarray | None = None  # in a run's training set, the return of the episode each stretch is from
     normalized_actions: bool = False  # whether the actions are still in [-1, 1], until an env gives their bounds
     tasks: tuple[str, ...] | None = None  # each episode's task, or its first if it has several
+    episode_ids: tuple[str, ...] | None = None  # what the source calls each episode: its id, or its file
 
     def __post_init__(self) -> None:
         for array in (*vars(self).values(), *self.splits.values()):
@@ -100,6 +101,8 @@ class Episodes:
         if self.images or image_parts(self.parts):
             self._sync_image_parts()
         self._name_values()
+        if self.episode_ids is not None and len(self.episode_ids) != self.num_episodes:
+            object.__setattr__(self, "episode_ids", None)
         if self.env is None:
             object.__setattr__(self, "env_source", None)
         elif self.env_source is None or self.env_source.name != self.env:
@@ -452,7 +455,8 @@ class Episodes:
 
         It finds a take that was broken off, other units, a spike, an episode in which nothing moves, an unusual lag and
         a frozen sensor. `lag` is how many steps the observation comes after the action, and `idle_start` and `idle_end`
-        count the steps without movement at each end.
+        count the steps without movement at each end. The index counts from 0, as `drop` and `plot_episode` do. Where
+        the source calls the episodes otherwise, the column `id` says how.
 
         Example:
             >>> audit = data.audit()

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from workbench.data.actions import Label
 from workbench.data.arrays import whole
 from workbench.data.audit.faults import Audit
+from workbench.data.episode_names import episode_name
 from workbench.data.episodes import Episodes
 from workbench.data.parts import columns_of
 
@@ -78,7 +79,7 @@ def plot_episode(data: Episodes, index: int) -> np.ndarray:
         for column, step in enumerate(np.unique(np.linspace(0, len(episode) - 1, columns).astype(int)).tolist()):
             ax = figure.add_subplot(total_rows, columns, row * columns + column + 1)
             _draw_frame(ax, episode.images[name][step], f"{name}, step {step}")
-    title = f"Episode {index}" + (f": {episode.tasks[0]}" if episode.tasks else "")
+    title = f"Episode {episode_name(data, index)}" + (f": {episode.tasks[0]}" if episode.tasks else "")
     title += f" (the first {MAX_CURVES} of {len(curves):,} values)" if len(curves) > MAX_CURVES else ""
     figure.suptitle(title + (f"\n{audit.faults[index].reason}" if index in audit.faults else ""), parse_math=False)
     figure.legend(labelled.values(), labelled.keys(), loc="outside lower center", ncols=2, frameon=False)

@@ -28,9 +28,13 @@ def select_episodes(data: Episodes, indices: Sequence[int] | np.ndarray) -> Epis
 
 
 def drop_episodes(data: Episodes, indices: int | Sequence[int] | np.ndarray) -> Episodes:
+    return select_episodes(data, np.setdiff1d(np.arange(data.num_episodes), indices_to_drop(data, indices)))
+
+
+def indices_to_drop(data: Episodes, indices: int | Sequence[int] | np.ndarray) -> np.ndarray:
     data.require_episodes("Dropping")
     given = list(indices) if isinstance(indices, Set | Iterator) else [indices] if np.isscalar(indices) else indices
-    return select_episodes(data, np.setdiff1d(np.arange(data.num_episodes), _parse_indices(data, given, "drop")))
+    return np.unique(_parse_indices(data, given, "drop"))
 
 
 def select_steps(data: Episodes, mask: np.ndarray) -> Episodes:
@@ -88,8 +92,9 @@ def _take(data: Episodes, rows: np.ndarray, episodes: np.ndarray) -> Episodes:
     for name in ("successes", "full_returns"):
         if (array := getattr(data, name)) is not None:
             taken[name] = array[episodes]
-    if data.tasks is not None:
-        taken["tasks"] = tuple(data.tasks[episode] for episode in episodes.tolist())
+    for name in ("tasks", "episode_ids"):
+        if (texts := getattr(data, name)) is not None:
+            taken[name] = tuple(texts[episode] for episode in episodes.tolist())
     if data.successors is not None:
         taken["successors"] = data.successors[rows if len(data.successors) == len(data) else episodes]
     splits = {name: np.flatnonzero(np.isin(episodes, members)) for name, members in data.splits.items()}

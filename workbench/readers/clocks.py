@@ -1,4 +1,4 @@
-"""Reads a column of times, and finds its long gaps."""
+"""Reads a column of times, and finds its rate and its long gaps."""
 
 import re
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from workbench.readers import cells, names
 
 GAP_INTERVALS = 10  # a gap is long if it is more than this many of the signal's usual intervals
 GAP_SECONDS = 0.5  # and more than this, since a fast signal's timing jitters by many intervals
+STEADY, JITTER = 0.8, 0.4  # a clock has a rate if this share of its intervals are that near the usual one
+RATE_ROWS = 100_000  # the most that a rate is measured on
 _UNITS = {"ns|nsec|nanos(ec(ond)?s?)?": 1e-9, "us|usec|micros(ec(ond)?s?)?": 1e-6, "ms|msec|millis(ec(ond)?s?)?": 1e-3}
 _LONG_UNITS = {"s|secs?|seconds?": 1.0, "mins?|minutes?": 60.0, "h|hrs?|hours?": 3600.0, "days?": 86400.0}
 _UNIX_SECONDS = (5e8, 5e9)  # from 1985 to 2128
@@ -61,6 +63,20 @@ def _unit(name: str, times: np.ndarray) -> float | None:
             return unit
     units = (1.0, *_UNITS.values()) if len(times) else ()
     return next((unit for unit in units if _UNIX_SECONDS[0] < times[0] * unit < _UNIX_SECONDS[1]), None)
+
+
+def steady_rate(name: str, times: np.ndarray, unit: float | None = None) -> float | None:
+    """The steps per second of a clock that ticks steadily, or None. With no unit, ticks below 1 are seconds."""
+    if times.dtype.kind not in "iuf" or len(times) < 3:
+        return None
+    intervals = np.diff(times.ravel()[:RATE_ROWS]).astype(np.float64)
+    interval = usual_interval(intervals)
+    unit = unit or _unit(name, times.ravel()) or (1.0 if interval < 1 else None)
+    ticks = intervals[np.abs(intervals - interval) < JITTER * interval]
+    if unit is None or len(ticks) < STEADY * len(intervals):
+        return None
+    rate = 1 / (ticks.mean() * unit)  # the mean, since times are often rounded, as 1/30 is to 0.033 and 0.034
+    return float(round(rate) if abs(rate - round(rate)) < 0.02 * rate else f"{rate:.3g}")
 
 
 def usual_interval(intervals: np.ndarray) -> float:

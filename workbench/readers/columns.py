@@ -56,8 +56,7 @@ class ColumnFinder:
     def actions(self, wanted: Columns | None) -> list[str]:
         columns = self.table.columns
         found = self.chosen("actions", wanted) if wanted is not None else self.table.actions
-        is_lettered = bool(names.matching(columns, ["b"]))  # then `a` is only the first of a series
-        if not (found := found or names.matching(columns, names.ACTIONS[:-1] if is_lettered else names.ACTIONS)):
+        if not (found := found or names.actions_among(columns)):
             shapes = (name if each.is_scalar else f"{name} {list(each.shape)}" for name, each in columns.items())
             example = "actions=[1]" if "0" in columns else "actions=[...]"
             raise NoSteps(

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.data.arrays import listed
 from workbench.data.building.roles import END_FLAGS, SPLIT, VECTORS, Arrays
-from workbench.data.categories import recode, shared_categories, with_labels
+from workbench.data.categories import as_text, recode, shared_categories, with_labels
 from workbench.data.images import join_images
 from workbench.data.tasks import refuse_mixing
 from workbench.readers import names
@@ -41,11 +41,14 @@ def join(pieces: list[Steps]) -> Steps:
     roles = _shared_roles(pieces, notices)
     marks = _split_marks(splits, lengths)
     if "episode_ids" in roles:
-        _renumber(pieces, range(len(pieces)) if _ids_are_local(pieces) else splits)
+        are_local = len(pieces) > 1 and _ids_are_local(pieces)
+        labels = np.concatenate([_labels(piece, are_local) for piece in pieces])
+        _renumber(pieces, range(len(pieces)) if are_local else splits)
     else:
+        labels = np.array([piece.name for piece in pieces], object).repeat(lengths)
         marks |= _file_ends(pieces, splits, lengths, notices)
 
-    arrays: Arrays = {}
+    arrays: Arrays = {"episode_labels": labels} if "episode_ids" in roles or len(pieces) > 1 else {}
     for role in roles:  # one role at a time, to free the pieces' memory early
         defaults = (np.zeros(length, bool) for length in lengths)
         arrays[role] = np.concatenate(
@@ -199,6 +202,13 @@ def _ids_are_local(pieces: list[Steps]) -> bool:
     if any((np.diff(counter) == 1).any() for counter in counters):  # `regroup` uses the counter for other cases
         return start_alike and len({tuple(counter[:1]) for counter in counters}) == 1
     return start_alike or (_ids_recur(np.concatenate(ids)) and not any(map(_ids_recur, ids)))
+
+
+def _labels(piece: Steps, with_file: bool) -> np.ndarray:
+    """For each row, what the user calls its episode."""
+    distinct, inverse = np.unique(piece.arrays["episode_ids"], return_inverse=True)
+    texts = [f"{as_text(each)} in {piece.name}" if with_file else as_text(each) for each in distinct.tolist()]
+    return np.array(texts, object)[inverse]
 
 
 def _ids_recur(ids: np.ndarray) -> bool:

@@ -19,10 +19,12 @@ from workbench.data.checks import describe
 from workbench.data.demonstrations import Demonstrations
 from workbench.data.envs.experts import EXPERTS
 from workbench.data.envs.source import EnvLike, EnvSource
+from workbench.data.episode_names import episode_name
 from workbench.data.episodes import Episodes
 from workbench.data.frame_cache import decoding_from
 from workbench.data.parts import image_parts
 from workbench.data.recording import built_in
+from workbench.data.subsets import indices_to_drop
 from workbench.notebook.display import already_shown
 from workbench.notebook.errors import public
 from workbench.readers import files, folders, names, sources
@@ -76,7 +78,7 @@ def load_dataset(
     whether the actions are stored in [-1, 1] and must be rescaled to the env's bounds; by default, that follows from
     the library that wrote them. `layout` says whether the first axis of nested arrays counts "episodes" or "time".
     `bad_rows="drop"` drops the rows with a missing or unreadable value, and ends the episode at each gap.
-    `drop` lists episodes to leave out, or is "suspects" for those that `Episodes.audit` suspects.
+    `drop` lists episodes to leave out, counted from 0, or is "suspects" for those that `Episodes.audit` suspects.
 
     A pickle can run code, so it is read only with `allow_pickle`. With `quiet`, nothing is checked or printed.
 
@@ -119,7 +121,8 @@ def _without(data: Episodes, drop: Sequence[int] | str) -> Episodes:
     if not len(kept := data.drop(dropped)):
         raise ValueError(f"drop={drop!r} leaves no episode. Keep some.")
     notice = f"Dropped {data.num_episodes - kept.num_episodes:,} of {counted(data.num_episodes, 'episode')}"
-    notice += f": {listed(dropped)}." if isinstance(drop, str) and dropped else "."
+    names_dropped = listed(episode_name(data, index) for index in indices_to_drop(data, dropped).tolist())
+    notice += f": {names_dropped}." if names_dropped else "."
     return replace(kept, notices=(*kept.notices, notice))
 
 

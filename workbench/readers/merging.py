@@ -68,7 +68,7 @@ def whole_recordings(tables: Tables, options: Options) -> dict[Entry, Table]:
     for entry, table in tables.items():
         if table:
             finder, wanted = ColumnFinder(table), options.named_columns()
-            actions = finder.existing(options.action_keys) or names.matching(table.columns, names.ACTIONS)
+            actions = finder.existing(options.action_keys) or names.actions_among(table.columns)
             if actions and all(finder.existing(item) for item in (*wanted["actions"], *wanted["observations"])):
                 found[entry] = table
     return found if len(found) > 1 else {}

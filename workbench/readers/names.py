@@ -6,6 +6,7 @@ from functools import lru_cache
 
 _NUMBER = "(_(ids?|idx|index|num|number|no|nr))?"
 _EPISODE = "(eps?|episodes?|traj|trajectory|demo|demonstration|rollout|trial|path)"
+CLOCKS = ["t", "time(_?stamp)?(_s|_ms|_sec)?"]
 # Patterns for normalized names. If several columns match, the earlier pattern wins. TorchRL has both `next/done`,
 # which belongs to the row's own step, and `done`, which belongs to the step before.
 SCALAR_ROLES = {
@@ -24,7 +25,7 @@ SCALAR_ROLES = {
         f"(collector_)?(traj|trajectory|demo|demonstration|rollout|trial){_NUMBER}",
     ],
     "env_ids": ["env_(ids?|idx|index)"],
-    "steps": [f"(episode_)?(steps?|time_?steps?|frame|tick){_NUMBER}", "t", "time(_?stamp)?(_s|_ms|_sec)?"],
+    "steps": [f"(episode_)?(steps?|time_?steps?|frame|tick){_NUMBER}", *CLOCKS],
 }
 SHORTHAND = {"rewards": "r", "dones": "d"}  # only beside an action named `a`: elsewhere `r` may well be a radius
 OBSERVATIONS = ["obs?|observations?", r"(obs?_\d+|(obs|observations?)_.+)", "states?", "states?_.+", r"s(_t|_\d+)?"]
@@ -110,6 +111,12 @@ def is_observation_key(name: str) -> bool:
     """Whether a column is inside the observation's group. `obs/last_action` is observed, whatever it is called."""
     group, *members = re.split(r"[/.]", name)
     return bool(members and re.fullmatch(OBSERVATIONS[0], normalize(group)))
+
+
+def actions_among(columns: Iterable[str]) -> list[str]:
+    """The columns that are named as the action. Beside a `b`, an `a` is only the first of a series."""
+    columns = list(columns)
+    return matching(columns, ACTIONS[:-1] if matching(columns, ["b"]) else ACTIONS)
 
 
 def is_next(name: str) -> bool:

@@ -14,7 +14,9 @@ from workbench.data.episodes import Episodes
 from workbench.data.frame_cache import frames_notices
 from workbench.data.parts import TASK, task_names, width
 from workbench.data.tasks import keeping_tasks, without_tasks
+from workbench.readers import names
 from workbench.readers.categories import encode_values, may_be_ids
+from workbench.readers.clocks import steady_rate
 from workbench.readers.columns import left_out_notice
 from workbench.readers.copies import without_action_copies
 from workbench.readers.episode_ids import with_only_named_ids
@@ -98,6 +100,7 @@ class Request:
         is_declared = steps.header.parts or steps.header.observations or (facts and facts.obs_dim == width(steps.parts))
         if self.options.observations is None and not is_declared:
             steps = without_action_copies(steps)
+        fps = steps.header.fps or _clock_rate(steps)
         if self.options.episodes is not None:
             steps = replace(steps, arrays=with_only_named_ids(steps.arrays))
         steps, is_normalized = self._with_action_units(steps, facts)
@@ -135,7 +138,7 @@ class Request:
             sources="; ".join(columns),
             observation_names=(*steps.observation_names, TASK) if task_names(data.parts) else steps.observation_names,
             action_names=steps.action_names if len(steps.action_names) == data.action_dim else (),  # none if one-hot
-            fps=header.fps,
+            fps=fps,
             notices=(*notices, *data.notices),
         )
 
@@ -167,13 +170,21 @@ class Request:
         return f"Dropped {share} as bad. Episodes are cut short at each gap, so returns are those of the pieces."
 
 
+def _clock_rate(steps: Steps) -> float | None:
+    """The frame rate that the times show, if all the recordings have about the same."""
+    if rates := sorted(timing.rate or 0 for timing in steps.header.timings):
+        return rates[len(rates) // 2] if rates[0] > 0.9 * rates[-1] else None
+    clocks = names.matching(steps.roles.get("steps", []), names.CLOCKS)
+    return steady_rate(clocks[0], steps.arrays["steps"]) if clocks else None
+
+
 def _refuse_lone_integer(steps: Steps) -> None:
     """One column of integers may be a state's id or a magnitude, and a policy that takes one for the other is poor."""
-    (part, *others), names = steps.parts.values(), list(steps.shapes)
+    (part, *others), columns = steps.parts.values(), list(steps.shapes)
     if others or part.kind != "vector" or part.size != 1 or steps.header.parts:
         return
-    if may_be_ids(steps.arrays["observations"], steps.kinds[names[0]], steps.header.is_text_file):
+    if may_be_ids(steps.arrays["observations"], steps.kinds[columns[0]], steps.header.is_text_file):
         raise ValueError(
-            f'The observation is one column of whole numbers, "{names[0]}", which may be ids or magnitudes. If they '
-            f"are ids or labels, pass categories=[{names[0]!r}]. If they are magnitudes, pass categories=[]."
+            f'The observation is one column of whole numbers, "{columns[0]}", which may be ids or magnitudes. If they '
+            f"are ids or labels, pass categories=[{columns[0]!r}]. If they are magnitudes, pass categories=[]."
         )

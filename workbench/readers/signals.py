@@ -12,7 +12,7 @@ import numpy as np
 from workbench.data.arrays import counted, listed
 from workbench.data.building.roles import END_FLAGS, SPLIT
 from workbench.readers import cells, names
-from workbench.readers.clocks import Clock, longest_wait, read_clock, usual_interval
+from workbench.readers.clocks import Clock, longest_wait, read_clock, steady_rate, usual_interval
 from workbench.readers.columns import ColumnFinder, default_observation
 from workbench.readers.options import Options
 from workbench.readers.table import Column, Table, Timing, as_flags
@@ -92,7 +92,7 @@ def align(table: Table, options: Options) -> tuple[Table, Options]:
         clocks={},
         layout=None,
         actions=actions,
-        timings=[replace(timing, gaps=gaps)],
+        timings=[replace(timing, gaps=gaps, rate=steady_rate(own_clock, steps.times, sources.clocks[own_clock].unit))],
         left_out=[*table.left_out, *(name for name in table.columns if name not in used)],
         aliases={alias: [name for name in group if name in columns] for alias, group in table.aliases.items()},
         positions=list(table.columns),

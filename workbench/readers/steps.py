@@ -216,7 +216,7 @@ def _with_values_as_columns(table: Table, options: Options) -> Options:
     """Let `observations=` and `actions=` pick single values by the file's names for them, such as "elbow.pos"."""
     if not table.value_names:
         return options
-    action_columns = table.actions or names.matching(table.columns, names.ACTIONS)
+    action_columns = table.actions or names.actions_among(table.columns)
     observed = [name for name in table.columns if name not in action_columns and not names.is_next(name)]
 
     def resolve(wanted: Columns, columns: list[str]) -> Columns:

@@ -107,6 +107,7 @@ class Timing:
     stale: int  # how many came during a long gap in the observation
     assumed_seconds: str  # the name of a clock whose unit is unknown
     gaps: int = 0  # how many long gaps ended an episode
+    rate: float | None = None  # of the actions, if it is steady
 
 
 @dataclass

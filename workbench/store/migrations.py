@@ -65,7 +65,7 @@ def migrate_dataset(header: Info, obs_dim: int) -> Info:
     """The header of a saved dataset. Format 1 recorded a Dict env's observation as one vector, with sorted keys."""
     parts = [{"name": "obs", "shape": [obs_dim], "sorts_keys": True}] if header["env"] else []
     added: Info = {"choices": [], "observation_names": [], "action_names": [], "fps": None, "normalized_actions": False}
-    return added | {"parts": parts, "tasks": None} | header
+    return added | {"parts": parts, "tasks": None, "episode_ids": None} | header
 
 
 def _to_format_2(info: Info, config: PlainConfig) -> tuple[Info, PlainConfig]:

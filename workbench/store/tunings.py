@@ -85,11 +85,26 @@ class Tuning(pydantic.BaseModel):
         finals = [each for each in self.attempts if each.phase == "final" and not each.is_cut]
         return [each for each in finals if each.round == finals[-1].round]
 
+    def differences(self) -> list[str]:
+        """For each finalist, a sentence with the keys that set it apart."""
+        finalists = {self.setting(each): self.candidates[each.candidate].keys for each in self.finals()}
+        sentences = []
+        for name, keys in finalists.items():
+            own = {
+                key: value for key, value in keys.items() if any(each.get(key) != value for each in finalists.values())
+            }
+            if own:
+                sentences.append(f"{name} has {', '.join(f'{key}={value}' for key, value in own.items())}.")
+        return sentences
+
     def __repr__(self) -> str:
         if self.winner is None:
             return "The tuning has not finished. The same call resumes it."
         command = f"In a shell:\n\n{self.command}" if self.command else ""
-        return "\n\n".join(filter(None, [self.account, "The winning settings, in Python:", self.call, command]))
+        finalists = "".join(f"\n- {sentence}" for sentence in self.differences())
+        finalists = finalists and f"What sets the finalists apart:{finalists}"
+        leader = f"The settings of the leader, {self.winner}, in Python:"
+        return "\n\n".join(filter(None, [self.account, finalists, leader, self.call, command]))
 
     __str__ = __repr__
 

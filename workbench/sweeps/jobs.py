@@ -146,7 +146,7 @@ def fallback_notices(jobs: Sequence[TrainingJob]) -> list[str]:
             replace(cost, engine="compiled").seconds(runs) for cost, runs in stacks
         )
         slower = f", and a network of this size trains roughly {ratio:.0f} times as slowly as a compiled one"
-        has_images = any(cost.pixels for cost, _ in stacks)  # most of their time goes to convolutions, whatever the engine
+        has_images = any(cost.pixels for cost, _ in stacks)  # most of their time goes to convolutions in any engine
         notices.append(
             f"Training falls back from the compiled engine, because {reason}. Loading torch takes a few seconds"
             f"{'' if has_images or ratio < 1.5 else slower}."

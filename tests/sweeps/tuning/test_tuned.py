@@ -1,5 +1,6 @@
 """What one finished tuning holds, and what can be done with it."""
 
+import re
 import shlex
 import shutil
 
@@ -71,6 +72,26 @@ def test_a_trial_is_of_finalists_unless_other_runs_are_named(tuned, tmp_path):
         trial.next()
         trial.record(trial._schedule.up_next.startswith(brief.setting))
     assert results.best().path == brief.path
+
+
+def test_an_undecided_trial_gets_its_own_line_after_all_that_the_tuning_found(tuned, tmp_path):
+    results = wb.load_results(shutil.copytree(tuned.folder, tmp_path / "copy"))
+    trial = results.trial(candidates=2)
+    trial.next()
+    trial.record(True)
+    found, played = results.conclusion().splitlines()
+    assert found == tuned.results.conclusion()
+    assert played.endswith("Until a trial is decided, results.best() goes by the return.")
+
+
+def test_the_finalists_are_told_apart_by_their_keys(tuned):
+    finalists = of_stage(tuned.results, "final").drop_duplicates("setting")
+    assert finalists["optimizer.lr"].nunique() > 1
+    for text in (tuned.results.summary(), str(tuned.results.tuning)):
+        for name, rate in zip(finalists["setting"], finalists["optimizer.lr"], strict=True):
+            (line,) = [line for line in text.splitlines() if line.removeprefix("- ").startswith(f"{name} has ")]
+            assert float(re.search(r"optimizer.lr=([^,]+?)(,|\.$)", line)[1]) == rate
+            assert "model.hidden" not in line
 
 
 def test_it_says_what_it_tried_and_why_and_the_same_call_trains_nothing(tuned, clock, capsys):

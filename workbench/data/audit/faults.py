@@ -16,6 +16,7 @@ from workbench.data.arrays import counted
 from workbench.data.audit.frozen import are_frozen, find_stretches
 from workbench.data.audit.lag import find_lags, find_pairs
 from workbench.data.audit.signals import Signal, ratio, seldom_exceeded, signals, usual
+from workbench.data.episode_names import has_other_ids
 from workbench.data.tasks import episodes_by_task
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Audit:
         """The columns of `Episodes.audit`."""
         reasons = [self.faults[index].reason if index in self.faults else "" for index in range(self.data.num_episodes)]
         tasks = {"task": self.data.tasks} if self.data.tasks else {}
-        return tasks | self.measures | {"suspect": list(map(bool, reasons)), "reason": reasons}
+        ids = {"id": self.data.episode_ids} if has_other_ids(self.data) else {}
+        return ids | tasks | self.measures | {"suspect": list(map(bool, reasons)), "reason": reasons}
 
     def _short(self) -> Faults:
         self.measures["steps"] = lengths = self.data.lengths

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.data.arrays import counted
 from workbench.data.audit.faults import Audit
+from workbench.data.episode_names import episode_name
 
 MOST_LISTED = 30
 
@@ -18,7 +19,8 @@ def in_words(audit: Audit) -> str:
     lines = [
         f"Audit: {len(audit.faults):,} of {counted(data.num_episodes, 'episode')} suspect. data.audit() has them all."
     ]
-    lines += [f"  episode {episode:<4} {fault.reason}" for episode, fault in list(audit.faults.items())[:MOST_LISTED]]
+    listed = list(audit.faults.items())[:MOST_LISTED]
+    lines += [f"  episode {episode_name(data, episode):<4} {fault.reason}" for episode, fault in listed]
     if np.isfinite(measures["lag"]).any():
         lines.append(f"  {'usual lag':<12} {median('lag')} from the action to the observation")
     lines.append(f"  {'usually idle':<12} {median('idle_start')} at the start, and {median('idle_end')} at the end")

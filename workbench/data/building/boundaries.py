@@ -19,6 +19,7 @@ def cut_into_episodes(
     `is_timed` says that the steps were recorded at a frame rate.
     The role "frames" has an image index for each observation, and is returned with the indices of the kept steps.
     The role "tasks" is returned with a text for each kept step.
+    The role "episode_labels" is by default the ids, and is returned with a value for each episode.
     """
     at_resets = None  # the final observations that reset steps held
     if len(arrays["observations"]) == len(arrays["actions"]):
@@ -26,6 +27,8 @@ def cut_into_episodes(
     count = len(arrays["actions"])
     kept = ("observations", "actions", "rewards", "next_observations", "successes", "bootstrap_ends", "bad", "frames")
     steps = {role: array for role, array in arrays.items() if role in (*kept, "tasks") or role.startswith(SPLIT)}
+    if (labels := arrays.get("episode_labels", arrays.get("episode_ids"))) is not None:
+        steps["episode_labels"] = labels
     final_observations = None  # each episode's final observation
     if (ends := find_ends(arrays, limit, notices)) is None:
         steps["terminated"] = steps["truncated"] = np.zeros(count, bool)
@@ -63,6 +66,8 @@ def _fields(steps: Arrays, final_observations: np.ndarray | None) -> dict[str, n
         fields["splits"] = {role.removeprefix(SPLIT): np.flatnonzero(array[ends]) for role, array in splits.items()}
         if "successes" in steps:
             fields["successes"] = steps["successes"][ends]
+        if "episode_labels" in steps:
+            fields["episode_labels"] = steps["episode_labels"][ends]
         if "bootstrap_ends" in steps and (inside := steps["bootstrap_ends"] & ~steps["terminated"]).any():
             fields["bootstrap_ends"] = inside
     return fields

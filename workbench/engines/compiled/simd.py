@@ -82,7 +82,7 @@ def load_bytes(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         kind = ir.VectorType(ir.IntType(8), LANES)
-        address = Matrix(context, builder, matrix, values[0]).address(*values[1:], kind, is_contiguous=False)
+        address = Matrix(context, builder, matrix, values[0]).address(values[1], values[2], kind, is_contiguous=False)
         return builder.uitofp(builder.load(address, align=1), FLOATS)
 
     return vector(matrix, types.intp, types.intp), emit

@@ -45,10 +45,12 @@ def what_it_takes(candidates: int, max_rounds: int) -> str:
         if math.isfinite(expected.rounds):
             length = f"about {expected.rounds:,.0f} rounds ({expected.turns:,.0f} turns)"
         sentences.append(f"{best:.0%} from {others:.0%} takes {length}")
-    chance = forecast(*FORECASTS[1], candidates, max_rounds).decided
+    best, others = FORECASTS[1]
+    chance = forecast(best, others, candidates, max_rounds).decided
     return (
         f"With {candidates} candidates, telling a success rate of {sentences[0]}, {sentences[1]}, and {sentences[2]}. "
-        f"The limit of {counted(max_rounds, 'round')} is enough for the second in {chance:.0%} of trials."
+        f"The limit of {counted(max_rounds, 'round')} is enough to tell {best:.0%} from {others:.0%} in {chance:.0%} "
+        "of trials."
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.data.arrays import listed, whole
+from workbench.data.arrays import counted, listed, whole
 from workbench.evaluation.trials.conclusion import conclude
 from workbench.evaluation.trials.forecast import forecast
 from workbench.evaluation.trials.intervals import confidence_interval
@@ -203,7 +204,7 @@ class Trial:
         return Prose(conclude(self._schedule, self.max_rounds))
 
     def best(self) -> Any:
-        """The winner, or so far the remaining candidate with the highest mean. `conclusion` says which it is.
+        """The winner, or so far the remaining candidate with the highest mean, which it then says in a note.
 
         Example:
             >>> trial = wb.Trial({"old": 0.1, "new": 0.9})
@@ -215,7 +216,13 @@ class Trial:
         self._refresh()
         if not self._schedule.outcomes:
             raise ValueError("No candidate leads yet. Play trial.next().policy, and trial.record() its outcome.")
-        return self._policy(self._schedule.ranking()[0])
+        leader = self._schedule.ranking()[0]
+        if not self._schedule.decided:
+            turns = counted(len(self._schedule.outcomes), "turn")
+            print(
+                f"Note: The trial is undecided after {turns}, so {leader} is only the leader so far.", file=sys.stderr
+            )
+        return self._policy(leader)
 
     def outcomes(self) -> pd.DataFrame:
         """A row for each turn played. Its `label` is empty until the trial is finished, to keep the labels blind.

@@ -60,7 +60,7 @@ def _read_episodes(path: Path, file: h5py.File, root: h5py.Group, groups: list[s
         raise NoSteps("There are no steps: the episodes are empty.")
     # Count the steps by the action, or else by a column that has no extra row for the final observation.
     plausible = [name for name in arrays if arrays[name] >= max(arrays.values()) - 1]
-    counter = (names.matching(arrays, names.ACTIONS) or sorted(plausible, key=arrays.__getitem__))[0]
+    counter = (names.actions_among(arrays) or sorted(plausible, key=arrays.__getitem__))[0]
 
     def find(episode: str, name: str) -> h5py.Dataset:
         if name not in members[episode]:

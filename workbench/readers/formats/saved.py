@@ -45,6 +45,7 @@ def write(data: Episodes, destination: str | os.PathLike[str]) -> None:
         "action_names": data.action_names if data.has_action_names else (),
         "fps": data.fps,
         "tasks": data.tasks,
+        "episode_ids": data.episode_ids,
         "normalized_actions": data.normalized_actions,
     }
     arrays: dict[str, Any] = {name: array for name in ARRAY_FIELDS if (array := getattr(data, name)) is not None}
@@ -91,6 +92,7 @@ def read(archive: "np.lib.npyio.NpzFile", version: str | None, size: Size | None
         action_names=tuple(header["action_names"]),
         fps=header["fps"],
         tasks=tuple(header["tasks"]) if header["tasks"] else None,
+        episode_ids=tuple(header["episode_ids"]) if header["episode_ids"] else None,
         normalized_actions=header["normalized_actions"],
         notices=tuple(notices),
     )

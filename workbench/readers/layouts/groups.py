@@ -41,7 +41,7 @@ def _by_split(columns: dict[str, Column]) -> Groups:
     for name in columns:
         if match := _WITH_SPLIT.fullmatch(name):
             groups[match["prefix"] or match["suffix"]][match["after"] or match["before"]] = name
-    is_complete = len(groups) > 1 and all(names.matching(members, names.ACTIONS) for members in groups.values())
+    is_complete = len(groups) > 1 and all(names.actions_among(members) for members in groups.values())
     return {split: groups[split] for split in names.SPLITS if split in groups} if is_complete else {}
 
 
@@ -86,7 +86,7 @@ def _by_group(columns: dict[str, Column], actions: list[str | int]) -> Groups:
 
 def _actions_by_group(columns: dict[str, Column], actions: list[str | int]) -> dict[str, str]:
     """The action column of each outermost group that has one. Empty if there is an action outside all groups."""
-    if names.matching(columns, names.ACTIONS):
+    if names.actions_among(columns):
         return {}
     found = {}
     for name in columns:

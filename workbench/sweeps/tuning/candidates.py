@@ -121,9 +121,7 @@ class Candidates:
         algo = self._bases[branch].config.algo
         for recipe in choose_recipes(self.base.data, self._traits, algo.name if algo.needs.transitions else None):
             is_other_algo = "algo" in recipe.keys and "algo" in self._users_keys[branch]
-            is_measured = self.metric.grade is Grade.MEASURED and not by_imitation
-            can_be_judged = is_measured if recipe.is_faster else recipe.only_copies or not by_imitation
-            if can_be_judged and not is_other_algo:
+            if recipe.evidence <= (Grade.IMITATION if by_imitation else self.metric.grade) and not is_other_algo:
                 with suppress(ValueError):  # the data, the memory or the user's keys rule it out
                     yield Start(self._sized(recipe, branch, by_imitation, seconds), branch, recipe.reason)
 

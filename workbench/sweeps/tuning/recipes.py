@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.config.metrics import Grade
 from workbench.data.arrays import counted
 from workbench.data.episodes import Episodes
 from workbench.data.scales import fit_scales
@@ -42,8 +43,9 @@ class Recipe:
     reason: str  # completes "It was tried because ..."
     keys: Mapping[str, object]
     widths: tuple[tuple[int, ...], ...] = ()  # for `model.hidden`, which gets the first that the time allows
-    only_copies: bool = True  # whether it imitates all of the data, so that the validation error can judge it
-    is_faster: bool = False  # whether it moves faster than the demonstrator, which only rollouts can show to be safe
+    # The lowest grade of evidence that can judge it. The validation error judges only a copy of all the data, and only
+    # rollouts show that it is safe to move faster than the demonstrator.
+    evidence: Grade = Grade.IMITATION
 
 
 @dataclass(frozen=True)
@@ -70,16 +72,15 @@ class Traits:
             return Traits(findings, 0.0, roughness)
         points = fit_scales(data, None, squashed=False).observations(data.observations[rows])
         points = points[:, :: math.ceil(points.shape[1] / MOST_COLUMNS)]
-        linearity = 1 - float(np.square(_residuals(points, actions)).mean())
-        return Traits(findings, disagreement(points, actions), roughness, linearity)
+        residuals = _residuals(points, actions)
+        return Traits(findings, disagreement(points, residuals), roughness, 1 - float(np.square(residuals).mean()))
 
 
-def disagreement(points: np.ndarray, actions: np.ndarray) -> float:
-    """How much the actions differ between two visits to nearly the same point, as a share of their variance.
+def disagreement(points: np.ndarray, residuals: np.ndarray) -> float:
+    """How much the actions' residuals differ between two visits to nearly the same point, as a share of their variance.
 
-    A linear fit is taken out first, since a target position near the arm's own would pass for agreement.
+    They are what a linear fit leaves, since a target position near the arm's own would pass for agreement.
     """
-    residuals = _residuals(points, actions)
     if np.square(residuals).mean() < 1e-4:  # the fit is exact, and only rounding is left
         return 0.0
     queries = np.arange(0, len(points), math.ceil(len(points) / QUERIES))
@@ -131,7 +132,7 @@ def choose_recipes(data: Episodes, traits: Traits, offline_algo: str | None) -> 
         clones.insert(0, Recipe(f"a network can learn {amount} by heart", cloning | _regularised(data), plain))
     if "class_imbalance" in traits.findings:
         balanced = cloning | {"algo.class_weight": "balanced"}
-        clones.append(Recipe("one action is far commoner than the others", balanced, plain, only_copies=False))
+        clones.append(Recipe("one action is far commoner than the others", balanced, plain, Grade.ESTIMATED))
     if is_exploring:
         return [*offline, *clones, *varied, defaults]
     return [*varied, *clones, *offline, defaults]
@@ -153,7 +154,8 @@ def _for_varied_actions(
 ) -> Iterator[Recipe]:
     """Squared error on one action stalls at a pause, and averages two good ways into a bad one."""
     is_smooth, disagrees = traits.roughness < SMOOTH, traits.disagreement > DISAGREEING
-    differ = f"differ in nearly the same state (by {min(traits.disagreement, 1):.0%} of their variance)"
+    percent = 100 * min(traits.disagreement, 1) * (1 - traits.linearity)
+    differ = f"differ in nearly the same state (by {float(f'{percent:.2g}'):g}% of their variance)"
     different = f"the actions {differ}"
     if "long_pauses" in traits.findings or (is_smooth and (disagrees or data.images)):
         smooth = f"the actions are smooth, and {'the policy sees through cameras' if data.images else differ}"
@@ -162,7 +164,7 @@ def _for_varied_actions(
         drawn = {"model.head": "flow"} if data.action_kind == "continuous" else {"model.sample": True}
         if traits.linearity > TARGETS and data.action_kind == "continuous":
             faster = f"{reason}. The actions also look like target positions, of which some can be skipped"
-            yield Recipe(faster, chunks | drawn | FASTER, widths, is_faster=True)
+            yield Recipe(faster, chunks | drawn | FASTER, widths, Grade.MEASURED)
         yield Recipe(reason, chunks | drawn, widths)
         yield Recipe(reason, chunks, widths[-3:])
     elif disagrees:
@@ -182,11 +184,11 @@ def _for_poor_data(data: Episodes, traits: Traits, widths: tuple[tuple[int, ...]
     else:
         return
     if not data.images:  # the critics have no encoder
-        yield from (Recipe(reason, keys, widths, only_copies=False) for keys in OFFLINE_RL)
+        yield from (Recipe(reason, keys, widths, Grade.ESTIMATED) for keys in OFFLINE_RL)
     if data.num_episodes >= 4 and np.ptp(data.returns):
         fraction = 0.1 if data.num_episodes >= FEW_EPISODES else 0.5
         top = CLONING | _for_cameras(data) | {"dataset.top_fraction": fraction}
-        yield Recipe(reason, top, widths, only_copies=False)
+        yield Recipe(reason, top, widths, Grade.ESTIMATED)
 
 
 def useful_updates(data: Episodes) -> int:
