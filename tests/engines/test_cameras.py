@@ -26,7 +26,7 @@ def weights(results):
 @pytest.mark.parametrize(
     ("cameras", "keys"),
     [
-        ([(16, 16, 3)], "model.encoder_lr=0.3"),
+        ([(16, 16, 3)], "model.encoder_lr=0.02"),
         ([(17, 23, 1), (33, 40, 3)], "model.history=2 model.shift=3 model.head=flow model.chunk=2"),
         ([(96, 128, 3)], "model.shift=5 optimizer.max_grad_norm=0.01"),
         ([(259, 130, 4)], "model.hidden=[]"),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +57,7 @@ def test_ids_follow_their_episodes_and_leave_the_fingerprint_alone(tmp_path):
         ("timestamp", 1_700_000_000_000 + np.arange(30) * 20, 50),
         ("time", np.arange(30) * 20, None),  # in an unknown unit
         ("time", np.cumsum(np.arange(30) % 5 + 1) / 100, None),  # not steady
+        ("t", np.arange(30) / 29, None),  # perhaps a phase
         ("step", 700_000_000 + np.arange(30), None),
     ],
 )
@@ -63,6 +65,26 @@ def test_a_steady_clock_gives_the_frame_rate(column, times, fps):
     assert load_quietly(log(**{column: times})).fps == fps
     if column != "step":
         assert load_quietly(log(**{column: times}), time=column).fps == fps
+
+
+def test_a_clock_beside_a_counter_gives_the_frame_rate():
+    assert load_quietly(log(frame=np.arange(30), timestamp=np.arange(30) / 20)).fps == 20
+
+
+def test_recordings_share_a_rate_only_if_their_clocks_about_agree(tmp_path):
+    for name, rate in {"a": 29.3, "b": 29.6, "c": 29.9, "slow": 10}.items():
+        log(time=np.arange(30) / rate).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert (load_quietly(tmp_path / "?.csv").fps, load_quietly(tmp_path).fps) == (30, None)
+    assert wb.concat([load_quietly(tmp_path / f"{name}.csv") for name in "ab"]).fps == 29
+
+
+def test_hdf5_episodes_keep_their_groups_names(tmp_path):
+    for path in (tmp_path / "a.h5", tmp_path / "b.h5"):
+        with h5py.File(path, "w") as file:
+            for name in ("demo_10", "demo_2"):
+                file[f"data/{name}/obs"], file[f"data/{name}/actions"] = X[:, None], X[:, None] ** 2
+    assert load_quietly(tmp_path / "a.h5").episode_ids == ("demo_2", "demo_10")
+    assert load_quietly(tmp_path).episode_ids[1:3] == ("demo_10 in a.h5", "demo_2 in b.h5")
 
 
 def test_rows_with_one_id_are_one_episode_wherever_they_are():

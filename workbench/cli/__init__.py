@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if extra:
         is_column = argv[0] == "inspect" and not extra[0].startswith("-")
         hint = ". Separate several columns with commas, as in --actions left,right" if is_column else ""
-        commands[argv[0]].error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+        commands.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     args.command = shlex.join(["workbench", *argv])
     sys.path.append(str(Path.cwd()))  # so that `module:name` finds the user's code, as under `python -m`
     spelling = SPELLING.set(partial(for_shell, argv[0]))

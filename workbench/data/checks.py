@@ -319,7 +319,7 @@ def _suspects(data: Episodes, rows: Rows) -> Iterator[Finding]:
         problem = (
             f"Of {among} episodes, {len(faults):,} may be faulty: {listed(episode_name(data, n) for n in faults)}. "
         )
-        problem += f"Episode {first}: {faults[first].reason}"
+        problem += f"Episode {episode_name(data, first)}: {faults[first].reason}"
         advice = (
             f"data.audit() gives each reason, and data.plot_episode({first}) shows one. "
             'To leave them out, load the data with drop="suspects".'

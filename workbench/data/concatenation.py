@@ -21,6 +21,8 @@ from workbench.notebook.errors import public
 # Names such as `obs[0]`, `state_1` or `2`, which give a value's position and say nothing of its meaning.
 _POSITIONAL = re.compile(r"(?i)((obs(ervations?)?|states?|act(ion)?s?|acs|[sa])[_. ]?)*(_t)?\d*")
 
+SAME_RATE = 0.05  # how far frame rates may differ, as those that are measured on a wall clock do
+
 
 @public
 def concat(*datasets: Episodes | Iterable[Episodes]) -> Episodes:
@@ -98,7 +100,7 @@ def _check_compatible(sets: list[Episodes]) -> None:
 def _shared_fps(sets: list[Episodes]) -> float | None:
     rates = [data.fps for data in sets if data.fps]
     for fps in rates:
-        if not math.isclose(fps, rates[0], rel_tol=0.01):  # 29.97 is the same rate as 30
+        if not math.isclose(fps, rates[0], rel_tol=SAME_RATE):
             raise ValueError(
                 f"Can't join datasets whose frame rates differ: {rates[0]:g} fps and {fps:g} fps. A step would last "
                 "longer in one than in the other. Record or resample them at one rate."

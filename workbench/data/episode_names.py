@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from workbench.data.categories import as_text
+
 if TYPE_CHECKING:
     from workbench.data.episodes import Episodes
+
+
+def id_texts(ids: np.ndarray) -> tuple[str, ...]:
+    texts = np.datetime_as_string(ids, "auto") if ids.dtype.kind == "M" else ids
+    return tuple(map(as_text, texts.tolist()))
 
 
 def episode_name(data: Episodes, index: int) -> str:

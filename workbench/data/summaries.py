@@ -34,7 +34,10 @@ def summary(data: Episodes) -> dict[str, Any]:
 
 
 def overview(data: Episodes) -> dict[str, str]:
-    rows = {"steps": f"{len(data):,}", "episodes": "none: bare (observation, action) pairs"}
+    rows = {
+        "steps": f"{len(data):,}" + (f", at {data.fps:g} a second" if data.fps else ""),
+        "episodes": "none: bare (observation, action) pairs",
+    }
     if data.num_episodes:
         lengths = " to ".join(f"{steps:,}" for steps in sorted({data.lengths.min(), data.lengths.max()}))
         rows["episodes"] = f"{data.num_episodes:,}, of {lengths} steps; {data.terminated.sum():,} terminated"

@@ -66,12 +66,15 @@ def _unit(name: str, times: np.ndarray) -> float | None:
 
 
 def steady_rate(name: str, times: np.ndarray, unit: float | None = None) -> float | None:
-    """The steps per second of a clock that ticks steadily, or None. With no unit, ticks below 1 are seconds."""
+    """The steps per second of a clock that ticks steadily, or None.
+
+    A `time` with no unit counts seconds if its ticks are below 1. A bare `t` may as well be a phase.
+    """
     if times.dtype.kind not in "iuf" or len(times) < 3:
         return None
     intervals = np.diff(times.ravel()[:RATE_ROWS]).astype(np.float64)
     interval = usual_interval(intervals)
-    unit = unit or _unit(name, times.ravel()) or (1.0 if interval < 1 else None)
+    unit = unit or _unit(name, times.ravel()) or (1.0 if interval < 1 and "time" in name.lower() else None)
     ticks = intervals[np.abs(intervals - interval) < JITTER * interval]
     if unit is None or len(ticks) < STEADY * len(intervals):
         return None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from workbench.data.arrays import listed
 from workbench.data.building.roles import END_FLAGS, SPLIT, VECTORS, Arrays
-from workbench.data.categories import as_text, recode, shared_categories, with_labels
+from workbench.data.categories import recode, shared_categories, with_labels
+from workbench.data.episode_names import id_texts
 from workbench.data.images import join_images
 from workbench.data.tasks import refuse_mixing
 from workbench.readers import names
@@ -38,17 +39,18 @@ def join(pieces: list[Steps]) -> Steps:
     fps = _shared_fps(pieces)
     lengths = np.array([len(piece) for piece in pieces])
     splits = splits_by_name([piece.name for piece in pieces], [piece.split for piece in pieces])
+    groups = [piece.arrays.pop("episode_labels", None) for piece in pieces]
     roles = _shared_roles(pieces, notices)
     marks = _split_marks(splits, lengths)
     if "episode_ids" in roles:
-        are_local = len(pieces) > 1 and _ids_are_local(pieces)
-        labels = np.concatenate([_labels(piece, are_local) for piece in pieces])
+        are_local = _ids_are_local(pieces)
+        labels = _labels(pieces, [piece.arrays["episode_ids"] for piece in pieces], with_files=are_local)
         _renumber(pieces, range(len(pieces)) if are_local else splits)
     else:
-        labels = np.array([piece.name for piece in pieces], object).repeat(lengths)
+        labels = _labels(pieces, groups, with_files=True)
         marks |= _file_ends(pieces, splits, lengths, notices)
 
-    arrays: Arrays = {"episode_labels": labels} if "episode_ids" in roles or len(pieces) > 1 else {}
+    arrays: Arrays = {} if labels is None else {"episode_labels": labels}
     for role in roles:  # one role at a time, to free the pieces' memory early
         defaults = (np.zeros(length, bool) for length in lengths)
         arrays[role] = np.concatenate(
@@ -63,13 +65,16 @@ def join(pieces: list[Steps]) -> Steps:
         return f"{places[index]}, row {row - stops[index] + lengths[index]}"
 
     left_out = list(dict.fromkeys(name for piece in pieces for name in piece.header.left_out))
+    rates = [rate for piece in pieces for rate in piece.header.clock_rates]
     timings = [timing for piece in pieces for timing in piece.header.timings]
     return replace(
         first,
         arrays=arrays,
         images={name: join_images(name, [piece.images[name] for piece in pieces]) for name in first.images},
         roles={role: group for piece in reversed(pieces) for role, group in piece.roles.items() if role in arrays},
-        header=replace(first.header, notices=notices, left_out=left_out, locate=locate, fps=fps, timings=timings),
+        header=replace(
+            first.header, notices=notices, left_out=left_out, locate=locate, fps=fps, timings=timings, clock_rates=rates
+        ),
         bad_rows=sum(piece.bad_rows for piece in pieces),
         first_fault=next((with_location(piece.name, piece.first_fault) for piece in pieces if piece.first_fault), ""),
     )
@@ -204,11 +209,19 @@ def _ids_are_local(pieces: list[Steps]) -> bool:
     return start_alike or (_ids_recur(np.concatenate(ids)) and not any(map(_ids_recur, ids)))
 
 
-def _labels(piece: Steps, with_file: bool) -> np.ndarray:
-    """For each row, what the user calls its episode."""
-    distinct, inverse = np.unique(piece.arrays["episode_ids"], return_inverse=True)
-    texts = [f"{as_text(each)} in {piece.name}" if with_file else as_text(each) for each in distinct.tolist()]
-    return np.array(texts, object)[inverse]
+def _labels(pieces: list[Steps], ids: Sequence[np.ndarray | None], with_files: bool) -> np.ndarray | None:
+    """For each row, what the user calls its episode: its id, its file, or both."""
+    if len(pieces) == 1:
+        return ids[0]
+    labels = []
+    for piece, own in zip(pieces, ids, strict=True):
+        if own is None:
+            labels.append(np.full(len(piece), piece.name, object))
+            continue
+        starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
+        texts = [f"{text} in {piece.name}" if with_files else text for text in id_texts(own[starts])]
+        labels.append(np.array(texts, object).repeat(np.diff(starts, append=len(own))))
+    return np.concatenate(labels)
 
 
 def _ids_recur(ids: np.ndarray) -> bool:

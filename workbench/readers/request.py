@@ -1,12 +1,13 @@
 """The last stage of loading: applies the user's env and options to the steps that were read, to give `Episodes`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from workbench.data.actions import denormalize
 from workbench.data.arrays import counted, listed, rows
 from workbench.data.building.assembly import assemble
-from workbench.data.concatenation import concat
+from workbench.data.concatenation import SAME_RATE, concat
 from workbench.data.envs.facts import EnvFacts
 from workbench.data.envs.fitting import KEEP_ACTIONS, fitted
 from workbench.data.envs.source import EnvSource
@@ -14,9 +15,7 @@ from workbench.data.episodes import Episodes
 from workbench.data.frame_cache import frames_notices
 from workbench.data.parts import TASK, task_names, width
 from workbench.data.tasks import keeping_tasks, without_tasks
-from workbench.readers import names
 from workbench.readers.categories import encode_values, may_be_ids
-from workbench.readers.clocks import steady_rate
 from workbench.readers.columns import left_out_notice
 from workbench.readers.copies import without_action_copies
 from workbench.readers.episode_ids import with_only_named_ids
@@ -100,7 +99,6 @@ class Request:
         is_declared = steps.header.parts or steps.header.observations or (facts and facts.obs_dim == width(steps.parts))
         if self.options.observations is None and not is_declared:
             steps = without_action_copies(steps)
-        fps = steps.header.fps or _clock_rate(steps)
         if self.options.episodes is not None:
             steps = replace(steps, arrays=with_only_named_ids(steps.arrays))
         steps, is_normalized = self._with_action_units(steps, facts)
@@ -125,7 +123,7 @@ class Request:
             images=steps.images,
             locate=header.locate,
             normalized_actions=is_normalized,
-            is_timed=header.fps is not None,
+            is_timed=header.fps is not None,  # a simulator's log has a steady clock too, and an exact limit
         )
         if header.possible_ids and not data.num_episodes:
             notices.append(
@@ -138,7 +136,7 @@ class Request:
             sources="; ".join(columns),
             observation_names=(*steps.observation_names, TASK) if task_names(data.parts) else steps.observation_names,
             action_names=steps.action_names if len(steps.action_names) == data.action_dim else (),  # none if one-hot
-            fps=fps,
+            fps=header.fps or _shared_rate(header.clock_rates),
             notices=(*notices, *data.notices),
         )
 
@@ -170,12 +168,11 @@ class Request:
         return f"Dropped {share} as bad. Episodes are cut short at each gap, so returns are those of the pieces."
 
 
-def _clock_rate(steps: Steps) -> float | None:
-    """The frame rate that the times show, if all the recordings have about the same."""
-    if rates := sorted(timing.rate or 0 for timing in steps.header.timings):
-        return rates[len(rates) // 2] if rates[0] > 0.9 * rates[-1] else None
-    clocks = names.matching(steps.roles.get("steps", []), names.CLOCKS)
-    return steady_rate(clocks[0], steps.arrays["steps"]) if clocks else None
+def _shared_rate(clock_rates: list[float | None]) -> float | None:
+    """The frame rate that the times show, if all the recordings that have a steady one agree."""
+    rates = sorted(filter(None, clock_rates))
+    is_shared = 2 * len(rates) > len(clock_rates) and math.isclose(rates[0], rates[-1], rel_tol=SAME_RATE)
+    return rates[len(rates) // 2] if is_shared else None
 
 
 def _refuse_lone_integer(steps: Steps) -> None:

@@ -13,6 +13,7 @@ from workbench.data.parts import Part, Parts, columns_of, has_keys, image_parts,
 from workbench.readers import metadata, names, signals
 from workbench.readers.arrays import ArrayReader
 from workbench.readers.categories import blank_labels, encode_columns, encode_values, holds_words
+from workbench.readers.clocks import steady_rate
 from workbench.readers.columns import ColumnFinder, Roles, assign_roles
 from workbench.readers.episode_ids import with_id_column
 from workbench.readers.formats import drq, imitation, ogbench, rlds, rllib, sb3
@@ -123,6 +124,7 @@ def read_steps(table: Table, options: Options) -> Steps:
     header = replace(
         table, columns={}, marks={}, final_rows=None, notices=[*notices, *table.notices], left_out=left_out
     )
+    header.clock_rates = table.clock_rates or [_clock_rate(table, roles, arrays)]
     header.files_version, header.is_self_contained = (
         Table.files_version,
         Table.is_self_contained,
@@ -144,6 +146,15 @@ def read_steps(table: Table, options: Options) -> Steps:
         kinds,
         images,
     )
+
+
+def _clock_rate(table: Table, roles: Roles, arrays: Arrays) -> float | None:
+    for name in names.matching(table.columns, names.CLOCKS)[:1] if table.fps is None else ():
+        if roles.get("steps") == [name]:
+            return steady_rate(name, arrays["steps"])
+        if table.columns[name].is_scalar and table.columns[name].is_numeric:  # a counter of steps has the role
+            return steady_rate(name, table.columns[name].read())
+    return None
 
 
 def _task_texts(values: np.ndarray, category: Part | None, table: Table) -> np.ndarray:

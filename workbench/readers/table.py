@@ -107,7 +107,6 @@ class Timing:
     stale: int  # how many came during a long gap in the observation
     assumed_seconds: str  # the name of a clock whose unit is unknown
     gaps: int = 0  # how many long gaps ended an episode
-    rate: float | None = None  # of the actions, if it is steady
 
 
 @dataclass
@@ -130,6 +129,7 @@ class Table:
     folder: Path | None = None  # where the paths in its cells start from; by default, the working folder
     is_text_file: bool = False  # whether its numbers were parsed from text, which has no types
     fps: float | None = None
+    clock_rates: list[float | None] = field(default_factory=list)  # each recording's, if its clock is steady
     cameras: list[str] = field(default_factory=list)  # a robot's, which are used unless a vector shows the scene
     missing_cameras: dict[str, str] = field(default_factory=dict)  # for each one whose frames can't be had, the reason
     scalars: dict[str, object] = field(default_factory=dict)  # the file's single values and attributes
@@ -138,6 +138,7 @@ class Table:
     layout: Layout | None = None
     is_shard: bool = False  # whether the format's files are usually parts of one table
     # Derived flags for each step: "episode_starts", "cuts" (an episode must end here), "parallel" and splits.
+    # "episode_labels" is no flag, but the name of the step's episode.
     marks: dict[str, np.ndarray] = field(default_factory=dict)
     final_rows: np.ndarray | None = None  # the rows that only hold an episode's final observation
     # For messages to the user.

@@ -14,9 +14,9 @@ from workbench.data.actions import ACTION_KINDS, Label, guess_kind, read_actions
 from workbench.data.arrays import Locate, as_array, at_row, flags, floats, listed, rows, whole
 from workbench.data.building.boundaries import cut_into_episodes
 from workbench.data.building.roles import FLAGS, VECTORS, Arrays
-from workbench.data.categories import as_text
 from workbench.data.envs.fitting import STILL_NORMALIZED, fitted
 from workbench.data.envs.source import NO_ROLLOUTS, EnvSource
+from workbench.data.episode_names import id_texts
 from workbench.data.frame_cache import frames_notices, store_images
 from workbench.data.images import Images, count_frames, in_blocks
 from workbench.data.parts import UNNAMED, Part, Parts, check_categories, leaves
@@ -74,7 +74,7 @@ def assemble(
     frames, tasks = fields.pop("frames", None), fields.pop("tasks", None)
     if (labels := fields.pop("episode_labels", None)) is not None and 2 * len(labels) <= len(fields["actions"]):
         # A log of single decisions has as many ids as rows, and no audit to name them.
-        fields["episode_ids"] = tuple(map(as_text, labels.tolist()))
+        fields["episode_ids"] = id_texts(labels)
     fields["images"] = {name: each.select(frames) for name, each in images.items()}
     data = cls(**fields, classes=actions.classes, choices=actions.choices, parts=parts or {})
     data = replace(data, notices=(*notices, *frames_notices(images.values())))

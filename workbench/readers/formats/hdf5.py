@@ -83,6 +83,7 @@ def _read_episodes(path: Path, file: h5py.File, root: h5py.Group, groups: list[s
     table = Table(
         stack(first, lengths, pieces, episodes.__getitem__), is_self_contained=partial(_is_self_contained, file)
     )
+    table.marks["episode_labels"] = np.array(episodes, object).repeat(lengths)
     later = {name: episode for episode in episodes for name in members[episode] - members[episodes[0]]}
     table.left_out += [name for name in first if name not in table.columns]
     table.left_out += sorted(name for name in later if isinstance(root[later[name]].get(name), h5py.Dataset))
