@@ -32,6 +32,7 @@ def wrap(angle, low=-np.pi, period=2 * np.pi):
         (1e-9 * Z, 1e-3, "jitter"),
         (1 + 3e-7 * Z, 1.001, "jitter"),
         (1.7e9 + STEPS / 2, 1.7e9 + 86_400, "clocks"),
+        (STEPS / 20, 86_400, "clocks"),
     ],
 )
 def test_a_column_without_a_signal_never_steers(sweep, capsys, column, later, note):
@@ -158,3 +159,7 @@ def test_stored_scales_without_units_keep_their_meaning():
     arrays = {name: np.float32(values) for name, values in (stored | {"phases": [0, np.pi / 2, np.nan]}).items()}
     scales = Scales(**migrate_policy(2, arrays | {"inputs": np.array([0, 0, 1])}))
     assert scales.observations(np.float32([np.pi / 6, 5])) == pytest.approx([0.5**0.5, 1.5**0.5, 2])
+
+
+def test_a_column_that_rises_throughout_is_kept_if_the_action_depends_on_it():
+    assert ignored_columns(episodes([X, STEPS / 20], X + STEPS / 500)) == {}

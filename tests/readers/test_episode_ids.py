@@ -42,6 +42,9 @@ def test_episodes_of_several_files_keep_what_the_user_calls_them(tmp_path, ids, 
 
 def test_ids_follow_their_episodes_and_leave_the_fingerprint_alone(tmp_path):
     data, plain = (load_quietly(log(episode=np.repeat(ids, 10))) for ids in ([4, 9, 2], [0, 1, 2]))
+    assert data.drop(["9"]).episode_ids == ("4", "2")
+    with pytest.raises(ValueError, match="or their episode_ids as text"):
+        data.drop(["1"])
     assert data.fingerprint() == plain.fingerprint()
     wb.concat([data.drop(0), data.select([0])]).save(tmp_path / "saved.npz")
     assert load_quietly(tmp_path / "saved.npz").episode_ids == ("9", "2", "4")
@@ -136,3 +139,16 @@ def test_a_timer_cuts_recordings_short_though_their_lengths_differ_by_a_frame():
 def test_time_limits_are_mentioned_only_if_there_are_rewards():
     assert "time limit" not in " ".join(load_quietly(recordings([60, 60])).notices)
     assert "time limit" in " ".join(load_quietly(recordings([60, 60], reward=np.ones(120))).notices)
+
+
+def test_a_unix_time_is_not_suggested_as_the_episodes_id(tmp_path):
+    table = log(logged=1.7e9 + np.repeat([0, 1000, 2000], 10) + np.arange(30) / 20, take=np.repeat([1, 2, 3], 10))
+    table.to_csv(tmp_path / "log.csv", index=False)
+    assert "pass episodes='take'." in (notices := " ".join(load_quietly(tmp_path / "log.csv").notices))
+    assert "could also be" not in notices
+
+
+def test_a_stamp_is_a_clock_and_a_task_column_is_pointed_out():
+    data = load_quietly(log(stamp_s=np.arange(30) / 20, task=["wave"] * 30))
+    assert (data.observation_names, data.fps) == (("x",), 20)
+    assert "pass tasks='task'" in " ".join(data.notices)

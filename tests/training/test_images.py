@@ -1,5 +1,11 @@
 """Learning from images, and acting on them."""
 
+import json
+import re
+from collections import deque
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -91,6 +97,14 @@ def test_training_and_acting_show_the_network_the_same_inputs(sweep, cameras, ke
         policy.act({"top": parts["top"][0], "joints": parts["joints"][0]})
     with pytest.raises(ValueError, match=r"Expected the image top \(16 x 18 x 3\)"):
         policy.act({name: values[0] for name, values in parts.items()} | {"top": parts["top"][0, :9]})
+
+
+def test_act_takes_the_keys_that_the_parts_have_in_the_file(sweep, cameras):
+    parts, data = cameras
+    policy, seen = sweep(**QUICK | {"dataset": data})[0].policy(), {name: each[0] for name, each in parts.items()}
+    assert (
+        policy.act({f"observation.{name}": each for name, each in seen.items()}).tolist() == policy.act(seen).tolist()
+    )
 
 
 def test_a_flow_encodes_once_however_many_steps_it_takes(sweep, spots):
@@ -206,6 +220,22 @@ def test_the_onnx_export_takes_uint8_frames(sweep, cameras, tmp_path, names):
         noise = np.random.default_rng(0).standard_normal((40, 2), np.float32)[2::4]
         inputs = {"observation": np.float32(parts.pop("joints")), **parts, "noise": noise}
     np.testing.assert_allclose(session.run(None, inputs)[0], expected[2::4] if looks_back else expected[:5], atol=1e-4)
+
+
+@pytest.mark.onnx
+@pytest.mark.parametrize("history", [1, 3])
+def test_the_manuals_loop_plays_a_camera_too(sweep, cameras, tmp_path, history):
+    runtime, (parts, data) = pytest.importorskip("onnxruntime"), cameras
+    data = load_quietly(data, observations=["top", "joints"])
+    policy = sweep(f"model.history={history}", **QUICK | {"dataset": data})[0].policy()
+    manual = (Path(__file__).parents[2] / "docs/policies.md").read_text("utf-8")
+    loop, played = re.search(r"This loop plays.*?```python\n(.*?)```", manual, re.S)[1], []
+    loop = loop.replace("np.float32)})", 'np.float32), "top": frames[len(played)]})').replace("range(200)", "range(4)")
+    env = SimpleNamespace(step=lambda action: (played.append(action), parts["joints"][len(played)])[1:])
+    names = {"json": json, "deque": deque, "np": np, "env": env, "frames": parts["top"], "played": played}
+    session = runtime.InferenceSession(policy.export(tmp_path / "policy.onnx"))
+    exec(loop, names | {"session": session, "observation": parts["joints"][0]})
+    np.testing.assert_allclose(played, policy.predict(data)[:4], atol=1e-4)
 
 
 def test_an_encoder_is_not_built_again_for_each_epoch(sweep, spots, monkeypatch):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import shlex
 import sys
 import warnings
@@ -39,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(respelt(f"Warning: {message}"), file=sys.stderr)
             return args.action(args)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at the exit would fail too
+        return 1
     except (ValueError, OSError) as error:
         print(respelt(f"Error: {error}"), file=sys.stderr)
         return 2

@@ -127,7 +127,7 @@ def _leaks(data: Episodes, rows: Rows) -> Iterator[Finding]:
         yield Finding("action_leak", True, f"The observation gives the action away in {listed(leaks)}.", advice)
     if followers:
         problem = f"The action stays close to {listed(followers)}, as when it is a target position."
-        advice = "A policy that stands still then has a low error too, so judge by rollouts."
+        advice = "A policy that stands still then has a low error too, so judge by rollouts or real trials."
         yield Finding("action_near_observation", False, problem, advice)
 
 
@@ -237,7 +237,7 @@ def _repeated_actions(data: Episodes, rows: Rows) -> Iterator[Finding]:
     if len(rows) < 20:
         return
     now, before = (data.actions[each].reshape(len(rows), -1).astype(np.float64) for each in (rows, rows - 1))
-    advice = "A low error then proves little: judge by rollouts, or compare it with the previous-action baseline."
+    advice = "A low error then proves little: judge by rollouts or real trials, or by the previous-action baseline."
     if (repeats := (now == before).all(axis=1).mean()) > 0.9:
         yield Finding("repeated_actions", True, f"{repeats:.0%} of the actions repeat the previous one.", advice)
     elif data.action_kind == "continuous" and ((now - before) ** 2).mean() < 0.02 * now.var(axis=0).mean():

@@ -319,7 +319,7 @@ class Episodes:
         return subsets.select_episodes(self, episode_indices)
 
     def drop(self, indices: int | Sequence[int] | np.ndarray) -> "Episodes":
-        """The data without these episodes, which are given by their indices or by a boolean mask.
+        """The data without these episodes, which are given by their indices, their ids as text, or a boolean mask.
 
         Example:
             >>> data.drop([0, 2]).num_episodes, data.drop(data.audit()["suspect"]).num_episodes

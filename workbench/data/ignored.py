@@ -1,5 +1,6 @@
 """Finds the observation columns that a policy must ignore, because normalising them would let noise steer it."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -12,6 +13,7 @@ Reason = Literal["constant", "jitter", "clock"]
 
 TINY = 1e-5  # a deviation below this, or below this share of the mean, may be nothing but jitter
 LARGEST_EXACT = 2**24  # float32 skips whole numbers above this
+FEWEST_EPISODES = 5  # among fewer, a position may well rise throughout
 SAMPLE_ROWS, SAMPLE_COLUMNS = 4096, 16  # the most that the test for a signal looks at
 BLOCKS, SIGNIFICANT = 64, 5  # that test's blocks of rows, and the t statistic that it asks for
 
@@ -43,14 +45,23 @@ def _search(train: Episodes) -> dict[int, Reason]:
 
     # Size can't tell jitter from nanoamperes, nor shuffled timestamps from gigahertz, so these must show a signal.
     is_large = (size > LARGEST_EXACT) & (std < 0.05 * size)
-    is_doubtful = is_magnitude & (is_large | (std < TINY * np.maximum(size, 1)))
+    may_be_clock = is_large | _rises_throughout(train)
+    is_doubtful = is_magnitude & (may_be_clock | (std < TINY * np.maximum(size, 1)))
     varying = [column for column in range(train.obs_dim) if column not in reasons]
     if doubtful := [column for column in varying if is_doubtful[column]]:
         trusted = [column for column in varying if not is_doubtful[column]]
         silent = _without_signal(train, doubtful, trusted)
         if len(silent) < len(varying) or train.images:  # otherwise the whole observation is in such units
-            reasons |= {column: "clock" if is_large[column] else "jitter" for column in silent}
+            reasons |= {column: "clock" if may_be_clock[column] else "jitter" for column in silent}
     return dict(sorted(reasons.items()))
+
+
+def _rises_throughout(train: Episodes) -> np.ndarray:
+    """For each column, whether it only rises, from each episode to the next too, as a clock that starts at 0 does."""
+    if train.num_episodes < FEWEST_EPISODES:
+        return np.zeros(train.obs_dim, bool)
+    changes = np.diff(train.observations[:: math.ceil(len(train) / SAMPLE_ROWS)], axis=0)
+    return (changes >= 0).all(axis=0) & ((changes > 0).mean(axis=0) > 0.5)
 
 
 def _is_clock(train: Episodes, values: np.ndarray) -> bool:

@@ -273,7 +273,12 @@ def _frames(name: str, image: object, part: Part) -> np.ndarray:
     array = as_array(name, image)
     is_one = part.accepts_image(array.shape)
     if not is_one and not part.accepts_image(array.shape[1:]):
-        raise ValueError(f"Expected the image {in_words({name: part})}, or a batch of them, got shape {array.shape}.")
+        advice = (
+            "" if part.is_shrunk else " A policy shrinks larger frames only if its data was loaded with image_size."
+        )
+        raise ValueError(
+            f"Expected the image {in_words({name: part})}, or a batch of them, got shape {array.shape}.{advice}"
+        )
     is_fraction = are_fractions(array) and (part.is_fraction or bool((array % 1).any()))
     try:
         frames = shrink(to_frames(array[None] if is_one else array, is_fraction), part.shape[:2])

@@ -69,6 +69,10 @@ def top_episodes(data: Episodes, fraction: float, among: np.ndarray) -> np.ndarr
 
 def _parse_indices(data: Episodes, indices: object, method: str = "select") -> np.ndarray:
     given, count = as_array(method, indices), data.num_episodes
+    if given.ndim == 1 and given.dtype.kind in "UO" and all(isinstance(each, str) for each in given.tolist()):
+        ids = np.array(data.episode_ids or (), str)
+        if data.episode_ids and np.isin(given.astype(str), ids).all():
+            return np.concatenate([np.flatnonzero(ids == each) for each in given.tolist()] or [np.arange(0)])
     if given.ndim == 0 and given.dtype.kind in "iu":
         raise ValueError(
             f"select takes a list of episodes. Use select([{given}]) for episode {given}, "
@@ -81,7 +85,8 @@ def _parse_indices(data: Episodes, indices: object, method: str = "select") -> n
         pass
     raise NotFound(
         f"{method} takes a list of indices from 0 to {count - 1}, or a flag for each of the "
-        f"{counted(count, 'episode')}, got {reprlib.repr(indices)}."
+        f"{counted(count, 'episode')}{', or their episode_ids as text' if data.episode_ids else ''}, "
+        f"got {reprlib.repr(indices)}."
     )
 
 

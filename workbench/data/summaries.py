@@ -40,7 +40,9 @@ def overview(data: Episodes) -> dict[str, str]:
     }
     if data.num_episodes:
         lengths = " to ".join(f"{steps:,}" for steps in sorted({data.lengths.min(), data.lengths.max()}))
-        rows["episodes"] = f"{data.num_episodes:,}, of {lengths} steps; {data.terminated.sum():,} terminated"
+        rows["episodes"] = (
+            f"{data.num_episodes:,}, of {lengths} step{'s' * (lengths != '1')}; {data.terminated.sum():,} terminated"
+        )
     if len(returns := data.returns):
         rows["return"] = f"mean {returns.mean():,.2f}, from {returns.min():,.2f} to {returns.max():,.2f}"
     if data.successes is not None and len(data):

@@ -29,6 +29,7 @@ from workbench.data.tasks import step_tasks, without_tasks
 from workbench.models.signature import Signature
 
 POSITION = re.compile(r"(.*\[\d+\]|(obs\w*|state)[_./]?\d+|\d+)")  # a name such as obs[2], which only gives a position
+GROUP = re.compile(r"^obs(ervations?)?[./]")
 
 
 def read_observation(observation: Any, signature: Signature, task: Any = None) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -112,6 +113,9 @@ def _from_pandas(table: Any, names: Sequence[str]) -> Any:
 def _from_dict(observation: Mapping[str, Any], signature: Signature) -> tuple[Mapping[str, Any], Parts]:
     """The observation with one entry for each part, and those parts. Each is given whole, or as its named values."""
     given, parts, names = leaves(observation), signature.parts, signature.observation_names
+    # A part is named without the group that it has in the file, as `state` is for LeRobot's `observation.state`.
+    short = {key: name for key in given if key not in (*parts, *names) and (name := GROUP.sub("", key)) in parts}
+    given = {short[key] if key in short and short[key] not in given else key: value for key, value in given.items()}
     found, used, missing = {}, set(), []
     for part, columns in columns_of(parts).items():
         own = names[columns.start : columns.stop]

@@ -234,4 +234,7 @@ def left_out_notice(unused: Iterable[str]) -> str:
     """A notice that lists the unused columns, or only their patterns if there are very many."""
     if len(every := list(unused)) > 40:
         every = list(dict.fromkeys(re.sub(r"\d+|(?<=/).+", "*", name) for name in every))
-    return f"Left out {listed(every, 80)}. To choose, pass observations=[...] and actions=[...]."
+    notice = f"Left out {listed(every, 80)}. To choose, pass observations=[...] and actions=[...]."
+    if tasks := names.matching(every, ["task(_name)?|(language_)?instruction"]):
+        notice += f" If {tasks[0]} says what each episode was to do, pass tasks={tasks[0]!r}."
+    return notice

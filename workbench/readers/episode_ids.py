@@ -68,8 +68,8 @@ def _looks_like_ids(name: str, column: Column) -> bool:
     if column.dtype.kind not in "iufOSU":
         return False
     values = column.read().ravel()
-    if values.dtype.kind == "f" and (values[:100] % 1 != 0).any():
-        return False
+    if values.dtype.kind == "f" and ((values[:100] % 1 != 0) | (np.spacing(abs(values[:100])) >= 1)).any():
+        return False  # fractions, or numbers so large that rounding has made them whole, as a Unix time is
     if values.dtype == object:
         if not all(isinstance(cell, str | int | float | None) for cell in values[:100]):
             return False

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 _NUMBER = "(_(ids?|idx|index|num|number|no|nr))?"
 _EPISODE = "(eps?|episodes?|traj|trajectory|demo|demonstration|rollout|trial|path)"
-CLOCKS = ["t", "time(_?stamp)?(_s|_ms|_sec)?"]
+CLOCKS = ["t", "(time(_?stamp)?|stamp)(_(s|secs?|seconds|[mun]s))?"]
 # Patterns for normalized names. If several columns match, the earlier pattern wins. TorchRL has both `next/done`,
 # which belongs to the row's own step, and `done`, which belongs to the step before.
 SCALAR_ROLES = {

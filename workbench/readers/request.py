@@ -126,9 +126,10 @@ class Request:
             is_timed=header.fps is not None,  # a simulator's log has a steady clock too, and an exact limit
         )
         if header.possible_ids and not data.num_episodes:
+            first, *others = header.possible_ids
             notices.append(
-                f"Nothing marks episodes. If {listed(header.possible_ids, 3)} says which episode a row belongs to, "
-                f"pass episodes={header.possible_ids[0]!r}."
+                f"Nothing marks episodes. If {first} says which episode a row belongs to, pass episodes={first!r}."
+                + (f" It could also be {listed(others, 3)}." if others else "")
             )
         columns = (role if group == [role] else f"{listed(group, 4)} as {role}" for role, group in steps.roles.items())
         return replace(

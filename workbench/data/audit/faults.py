@@ -125,7 +125,8 @@ class Audit:
                 if usual_return is not None and returns[episode] > usual_return and measure[episode] > AT_GOAL:
                     continue  # it did well with little movement, so it began near its goal
                 if still := [noun for noun, each in movements.items() if each[episode] < limits[noun]]:
-                    what = "Nothing moves" if len(still) == len(movements) else f"The {still[0]} is frozen or at rest"
+                    what = "Nothing moves" if measure[episode] < 0.1 else "Little moves"
+                    what = what if len(still) == len(movements) else f"The {still[0]} is frozen or at rest"
                     yield episode, f"{what}: it covers {measure[episode]:.0%} of the usual range."
 
     def _lag(self) -> Faults:

@@ -27,7 +27,7 @@ def start_player(policy: PolicyLike, data: Episodes, seeds: Sequence[int]) -> Pl
         act, _ = start_episode(policy, seeds[0])
         return lambda observations: _as_in_data([act(row) for row in observations.copy()], data)
     if image_parts(policy.signature.parts):
-        raise ValueError("There is no estimate for a policy that sees images, which the model can't predict.")
+        raise ValueError("There is no estimate for a policy that sees images, since it can only predict numbers.")
     player, names = policy.fresh(), policy.signature.actions.names
     player.reset(seeds)
     takes_as_it_is = read_vectors(data, policy.signature) is data.observations

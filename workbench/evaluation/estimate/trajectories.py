@@ -18,7 +18,7 @@ LONGEST_EPISODE, STRETCH = 2000, 200
 def why_no_estimate(data: Episodes) -> str:
     """Why no model can be fitted to this data, as a clause. Empty if one can."""
     if data.images:
-        return "the observations have images, which the model can't predict"
+        return "the observations have images, and the estimate can only predict numbers"
     inputs = sum(part.count or part.size for part in data.parts.values()) + sum(action_classes(data))
     if inputs > MOST_INPUTS:
         return f"the model would have {inputs:,} inputs, with one for each class, and its limit is {MOST_INPUTS:,}"

@@ -114,7 +114,7 @@ def choose_recipes(data: Episodes, traits: Traits, offline_algo: str | None) -> 
     """
     widths = WIDTHS if len(data) >= FEW_STEPS or data.images else WIDTHS[2:]
     plain = widths[-3:]
-    defaults = Recipe("the defaults are there to be beaten", {})
+    defaults = Recipe("the default settings are the baseline", {})
     if offline_algo:
         known = [keys for keys in OFFLINE_RL if keys["algo"] == offline_algo]
         own = {key: value for keys in known for key, value in keys.items() if key != "algo"}
@@ -154,8 +154,10 @@ def _for_varied_actions(
 ) -> Iterator[Recipe]:
     """Squared error on one action stalls at a pause, and averages two good ways into a bad one."""
     is_smooth, disagrees = traits.roughness < SMOOTH, traits.disagreement > DISAGREEING
-    percent = 100 * min(traits.disagreement, 1) * (1 - traits.linearity)
-    differ = f"differ in nearly the same state (by {float(f'{percent:.2g}'):g}% of their variance)"
+    share = min(traits.disagreement, 1) * (1 - traits.linearity)
+    differ = "differ slightly in nearly the same state"
+    if share >= 0.05:
+        differ = f"differ in nearly the same state (by {share:.0%} of their variance)"
     different = f"the actions {differ}"
     if "long_pauses" in traits.findings or (is_smooth and (disagrees or data.images)):
         smooth = f"the actions are smooth, and {'the policy sees through cameras' if data.images else differ}"

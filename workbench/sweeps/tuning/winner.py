@@ -77,10 +77,16 @@ def _keys(config: PlainConfig, objects: Objects) -> tuple[dict[str, object], dic
 
 
 def _override(key: str, value: object) -> str:
+    return f"{'' if key in built_in_keys() else '++'}{key}={_spelt(value)}"
+
+
+def _spelt(value: object) -> str:
+    """Like `literal`, but a plain word gets no quotes."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spelt, value))}]"
     text = os.fspath(value) if isinstance(value, str | os.PathLike) else ""
     is_word = re.fullmatch(r"[A-Za-z_/][\w./:-]*", text, re.ASCII) and text.lower() not in KEYWORDS
-    prefix = "" if key in built_in_keys() else "++"
-    return f"{prefix}{key}={text if is_word else literal(value)}"
+    return text if is_word else literal(value)
 
 
 def _named(value: object) -> object:
