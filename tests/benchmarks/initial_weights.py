@@ -32,8 +32,7 @@ def with_rules(rules):
             units = after // 2 if "pairs" in rules and depth == len(config.hidden) - 1 else after
             gain = mlp.GAINS[config.activation]
             if "spread" in rules and depth == 0 and config.activation == "tanh":
-                gain = np.geomspace(1, 100, units)[:, None]
-                gain /= np.sqrt(np.square(gain).mean())
+                gain = gain * mlp.spread_gains(units)
             gain *= max(1, math.sqrt(units / before)) if "widening" in rules else 1
             matrices.append(np.tile(gain * mlp.orthogonal(generator, before, units, 1), (after // units, 1)))
         if "pairs" in rules:
@@ -77,6 +76,18 @@ def linear():
     return SMALL | {"dataset": wb.Demonstrations(points, points @ generator.normal(size=(6, 2))), "val_fraction": 0.9}
 
 
+def arm():
+    """Three joints move to a goal that differs in each of 50 episodes. An action is a target near the joints."""
+    joints, goals = np.random.default_rng(0).uniform(-1, 1, (2, 50, 3))
+    observations, actions = [], []
+    for _ in range(90):
+        observations.append(np.hstack([joints, goals]))
+        actions.append(joints + 0.15 * np.tanh(3 * (goals - joints)))
+        joints = joints + 0.3 * (actions[-1] - joints)
+    arrays = (np.stack(each, axis=1).reshape(50 * 90, -1) for each in (observations, actions))
+    return {"dataset": wb.Episodes.from_arrays(*arrays, episode_ids=np.arange(50).repeat(90)), "seed": range(10)}
+
+
 SMALL = {"batch_size": 32, "epochs": 20, "seed": range(20)}
 FEW = {"seed": range(20), "dataset.max_episodes": 2}
 # Each task's metric, and its keys.
@@ -92,6 +103,7 @@ TASKS = {
         lambda: some_steps(load(SHARED / "cs285/expert_data_Hopper-v4.pkl", allow_pickle=True), 0.85),
     ),
     "200 linear points": ("val_error", linear),
+    "A simulated arm": ("val_error", arm),
     "2 CartPole episodes": ("return_mean", lambda: FEW | {"dataset": load(CARTPOLE, env="CartPole-v1")}),
     "2 Pendulum episodes": ("val_error", lambda: FEW | {"dataset": load(PENDULUM)}),
     "All of Pendulum": ("val_error", lambda: {"dataset": load(PENDULUM), "seed": range(10)}),
@@ -128,5 +140,5 @@ if __name__ == "__main__":
         starts = {" + ".join(subset) or "no rule": with_rules(subset) for subset in subsets}
         for name, start in (starts | {"torch's default": torchs_default}).items():
             with tempfile.TemporaryDirectory() as folder, patch.object(mlp.Config, "initial_weights", start):
-                runs = wb.sweep("eval.estimate=false", **keys, output_dir=folder).runs
+                runs = wb.sweep("eval.estimate=false", **keys, output_dir=folder, workers=1).runs
             print(f"| {task} | {metric} | {name} | {runs[metric].mean():.4g} ± {runs[metric].sem():.2g} |", flush=True)

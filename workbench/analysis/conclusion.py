@@ -195,7 +195,8 @@ def _behind_baseline(scores: Scores, leader: pd.Series) -> str:
     if not beaten_by:
         return ""
     if beaten_by[0] == "previous action":
-        meaning = "where actions change slowly a policy that works can be behind it too, so only playing it will tell"
+        meaning = "where actions change slowly, a policy that works can be behind it too"
+        meaning += "" if scores.spec.from_rollouts else ", so only playing it will tell"
     else:
         meaning = "either the policy has learnt little, or the held-out steps are unlike the rest"
         if runs["val_fraction"].max() < MORE_HELD_OUT:

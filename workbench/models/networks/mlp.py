@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2)}  # which keep the variance from layer to layer
+GAIN_RANGE = 100  # the ratio of the highest gain in a first tanh layer to the lowest
 # The share of a unit's output that its duplicate cancels. At 1, the first gradient of every earlier layer would be only
 # rounding error, which Adam scales up to a full step, so no two machines or engines would train the same run.
 PAIR_CANCELLATION = 0.9
@@ -35,6 +36,8 @@ class Config(LayeredConfig):
             is_last = depth == len(self.hidden) - 1
             units = math.ceil(after / 2) if is_last else after
             matrix = orthogonal(generator, before, units, GAINS[self.activation] * max(1, widening_gain(before, units)))
+            if depth == 0 and self.activation == "tanh":
+                matrix *= spread_gains(units)
             matrices.append(np.tile(matrix, (2, 1))[:after] if is_last else matrix)
 
         # The last hidden units come in identical pairs, whose outputs nearly cancel. So the network starts near zero,
@@ -121,3 +124,9 @@ def orthogonal(generator: np.random.Generator, inputs: int, outputs: int, gain: 
     basis, triangle = np.linalg.qr(generator.standard_normal((max(inputs, outputs), min(inputs, outputs))))
     basis *= gain * np.sign(np.diagonal(triangle))  # the signs make every such matrix equally likely
     return np.ascontiguousarray(basis if outputs >= inputs else basis.T, np.float32)
+
+
+def spread_gains(units: int) -> np.ndarray:
+    """A gain for each tanh unit, [units, 1], with a mean square of 1. Low gains fit smooth data, high ones edges."""
+    gains = np.geomspace(1, GAIN_RANGE, units)[:, None]
+    return (gains / np.sqrt(np.square(gains).mean())).astype(np.float32)
