@@ -136,7 +136,7 @@ def pusht(obs_type):
 
 
 @pytest.mark.parametrize(
-    ("obs_type", "epochs", "episodes"), [("environment_state_agent_pos", 100, 50), ("pixels_agent_pos", 3, 10)]
+    ("obs_type", "epochs", "episodes"), [("environment_state_agent_pos", 100, 20), ("pixels_agent_pos", 3, 10)]
 )
 def test_lerobot_eval_gives_the_score_of_evaluate(lerobot, tmp_path, obs_type, epochs, episodes):
     model = {"hidden": [256] * 3, "activation": "relu", "head": "flow", "history": 2, "chunk": 8, "execute": 4}
@@ -149,10 +149,15 @@ def test_lerobot_eval_gives_the_score_of_evaluate(lerobot, tmp_path, obs_type, e
         "lerobot-eval",
         f"--policy.path={policy.export(tmp_path / 'policy', format='lerobot')}",
         *("--env.type=pusht", f"--env.obs_type={obs_type}", "--env.visualization_width=96"),
-        *("--env.visualization_height=96", f"--eval.n_episodes={episodes}", "--eval.batch_size=5"),
+        *("--env.visualization_height=96", f"--eval.n_episodes={episodes}"),
         *("--eval.use_async_envs=false", f"--output_dir={tmp_path / 'eval'}"),
         # Unless it records a dataset, lerobot-eval makes videos of the first camera, and fails if there is none.
-        f"--eval.recording={'pixels' not in obs_type}",
+        # It can record only one batch of episodes.
+        *(
+            ["--eval.batch_size=5"]
+            if "pixels" in obs_type
+            else ["--eval.recording=true", f"--eval.batch_size={episodes}"]
+        ),
     )
     (task,) = json.loads((tmp_path / "eval/eval_info.json").read_bytes())["per_task"]
     rewards, successes = np.array(task["metrics"]["max_rewards"]), task["metrics"]["successes"]

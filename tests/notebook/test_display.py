@@ -15,6 +15,10 @@ def test_a_sweep_leaves_one_bar_of_plain_html_however_many_rounds_it_has(kernel)
     assert not kernel.run("wb.sweep(epochs=0)").displays
 
 
+def test_tuning_doesnt_ask_for_widgets(kernel):
+    assert "IProgress" not in kernel.run("import workbench.sweeps.tuning.sampler").printed
+
+
 def test_a_loaded_dataset_is_summarised_once(kernel):
     for code in ('wb.load_dataset("demos.npz")', 'loaded = wb.load_dataset("slalom")\nloaded'):
         cell = kernel.run(code)

@@ -1,12 +1,16 @@
 """Finding the notebook's kernel, and controlling what it shows below a cell."""
 
 import sys
+import warnings
 import weakref
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
 LITERAL = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'  # stops Jupyter from typesetting $...$
+
+# Importing Optuna or timm in a notebook asks the user to install ipywidgets, for bars that are never shown.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 class Prose(str):

@@ -94,7 +94,9 @@ class Tuning(pydantic.BaseModel):
                 key: value for key, value in keys.items() if any(each.get(key) != value for each in finalists.values())
             }
             if own:
-                sentences.append(f"{name} has {', '.join(f'{key}={value}' for key, value in own.items())}.")
+                sentences.append(
+                    f"{name} has {', '.join(f'{key}={value}' for key, value in own.items())}.".replace("'", "")
+                )
         return sentences
 
     def __repr__(self) -> str:
