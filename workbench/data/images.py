@@ -52,8 +52,9 @@ class FrameFile:
         return found.reshape(*rows.shape, *self.shape)
 
     def digests(self, rows: np.ndarray) -> np.ndarray:
-        offset = self.count * math.prod(self.shape)
-        return np.fromfile(self._checked_path(), DIGEST, offset=offset).take(rows)
+        """The table is mapped, so that a few rows don't cost a read of them all."""
+        table = np.memmap(self._checked_path(), DIGEST, "r", self.count * math.prod(self.shape), (self.count,))
+        return np.asarray(table).take(rows)
 
     def _checked_path(self) -> Path:
         if not self.is_complete():
