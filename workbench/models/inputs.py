@@ -112,10 +112,8 @@ def _from_pandas(table: Any, names: Sequence[str]) -> Any:
 
 def _from_dict(observation: Mapping[str, Any], signature: Signature) -> tuple[Mapping[str, Any], Parts]:
     """The observation with one entry for each part, and those parts. Each is given whole, or as its named values."""
-    given, parts, names = leaves(observation), signature.parts, signature.observation_names
-    # A part is named without the group that it has in the file, as `state` is for LeRobot's `observation.state`.
-    short = {key: name for key in given if key not in (*parts, *names) and (name := GROUP.sub("", key)) in parts}
-    given = {short[key] if key in short and short[key] not in given else key: value for key, value in given.items()}
+    parts, names = signature.parts, signature.observation_names
+    given = _without_groups(leaves(observation), parts, names)
     found, used, missing = {}, set(), []
     for part, columns in columns_of(parts).items():
         own = names[columns.start : columns.stop]
@@ -151,6 +149,16 @@ def _from_dict(observation: Mapping[str, Any], signature: Signature) -> tuple[Ma
         expected = listed([*names, *image_parts(parts)]) if _are_descriptive(names) else in_words(parts)
         raise ValueError(f"The observation {', and '.join(problems)}. The policy takes a dict of {expected}.")
     return found, {name: replace(part, is_key=True) for name, part in parts.items()}
+
+
+def _without_groups(given: dict[str, Any], parts: Parts, names: Sequence[str]) -> dict[str, Any]:
+    """A part is named without the group that it has in the file, as `state` is for LeRobot's `observation.state`."""
+    renamed = {}
+    for key, value in given.items():
+        short = key[group.end() :] if (group := GROUP.match(key)) else key
+        is_part = short in parts and short not in given and key not in parts and key not in names
+        renamed[short if is_part else key] = value
+    return renamed
 
 
 def _side_by_side(values: Mapping[str, Any]) -> np.ndarray:

@@ -117,12 +117,11 @@ def load_dataset(
 def _without(data: Episodes, drop: Sequence[int] | str) -> Episodes:
     if isinstance(drop, str) and drop != "suspects":
         raise ValueError(f'drop must be a list of episodes, as in [3, 7], or "suspects", got {drop!r}.')
-    dropped = list(Audit(data).faults) if isinstance(drop, str) else drop
+    dropped = indices_to_drop(data, list(Audit(data).faults) if isinstance(drop, str) else drop)
     if not len(kept := data.drop(dropped)):
         raise ValueError(f"drop={drop!r} leaves no episode. Keep some.")
     notice = f"Dropped {data.num_episodes - kept.num_episodes:,} of {counted(data.num_episodes, 'episode')}"
-    names_dropped = listed(episode_name(data, index) for index in indices_to_drop(data, dropped).tolist())
-    notice += f": {names_dropped}." if names_dropped else "."
+    notice += f": {listed(episode_name(data, index) for index in dropped.tolist())}." if len(dropped) else "."
     return replace(kept, notices=(*kept.notices, notice))
 
 

@@ -149,12 +149,12 @@ def read_steps(table: Table, options: Options) -> Steps:
 
 
 def _clock_rate(table: Table, roles: Roles, arrays: Arrays) -> float | None:
-    for name in names.matching(table.columns, names.CLOCKS)[:1] if table.fps is None else ():
-        if roles.get("steps") == [name]:
-            return steady_rate(name, arrays["steps"])
-        if table.columns[name].is_scalar and table.columns[name].is_numeric:  # a counter of steps has the role
-            return steady_rate(name, table.columns[name].read())
-    return None
+    if table.fps is not None or not (clocks := names.matching(table.columns, names.CLOCKS)):
+        return None
+    name, column = clocks[0], table.columns[clocks[0]]
+    if roles.get("steps") == [name]:  # it has been read already
+        return steady_rate(name, arrays["steps"])
+    return steady_rate(name, column.read()) if column.is_scalar and column.is_numeric else None
 
 
 def _task_texts(values: np.ndarray, category: Part | None, table: Table) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
@@ -20,6 +19,7 @@ from workbench.evaluation.trials.conclusion import conclude
 from workbench.evaluation.trials.forecast import forecast
 from workbench.evaluation.trials.intervals import confidence_interval
 from workbench.evaluation.trials.schedule import Schedule, blind_labels
+from workbench.notebook.bar import print_note
 from workbench.notebook.display import Prose
 from workbench.notebook.errors import public
 from workbench.store.trials import Candidate, Outcome, TrialRecord, lock_trial, parse_trial, write_trial
@@ -219,9 +219,7 @@ class Trial:
         leader = self._schedule.ranking()[0]
         if not self._schedule.decided:
             turns = counted(len(self._schedule.outcomes), "turn")
-            print(
-                f"Note: The trial is undecided after {turns}, so {leader} is only the leader so far.", file=sys.stderr
-            )
+            print_note(f"The trial is undecided after {turns}, so {leader} is only the leader so far.")
         return self._policy(leader)
 
     def outcomes(self) -> pd.DataFrame:
